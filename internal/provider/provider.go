@@ -88,7 +88,7 @@ const (
 	Complete  Stop = "complete"
 	Truncated Stop = "truncated" // at max_tokens or the context window
 	Refused   Stop = "refused"   // by the model, a filter or a guardrail
-	Malformed Stop = "malformed" // the provider says so itself
+	Malformed Stop = "malformed" // the provider says so, or gives no reason that is known
 )
 
 // Usage counts tokens. Input includes those read from and written to a cache.

@@ -191,10 +191,10 @@ func TestOddlyShapedReplies(t *testing.T) {
 	}{
 		{agent.OpenAI, `{"choices":[{"finish_reason":"stop","message":{"tool_calls":[null,{"function":{"name":"lookup","arguments":{"a": 1}}}]}}]}`,
 			"", provider.Complete, []provider.Call{{Name: "lookup", Arguments: `{"a":1}`}}},
-		{agent.OpenAI, `{"choices":[{"message":{"tool_calls":[{"id":7,"function":null}]}}]}`, "", provider.Complete, []provider.Call{{}}},
+		{agent.OpenAI, `{"choices":[{"message":{"tool_calls":[{"id":7,"function":null}]}}]}`, "", provider.Malformed, []provider.Call{{}}},
 		{agent.OpenAI, `{"choices":[{"finish_reason":"eos","message":{"content":[{"type":"thinking"},{"type":"text","text":"Hi"}]}}]}`, "Hi", provider.Complete, nil},
 		{agent.OpenAI, `{"choices":[{"finish_reason":"stop","message":{"content":null,"refusal":"No."}}]}`, "No.", provider.Refused, nil},
-		{agent.OpenAI, `{"choices":[{"message":{}}],"usage":{"prompt_tokens":-5,"completion_tokens":"x"}}`, "", provider.Complete, nil},
+		{agent.OpenAI, `{"choices":[{"message":{}}],"usage":{"prompt_tokens":-5,"completion_tokens":"x"}}`, "", provider.Malformed, nil},
 		{agent.Anthropic, `{"content":[{"type":"thinking","thinking":"cut o"}],"stop_reason":"max_tokens"}`, "", provider.Truncated, nil},
 		{agent.Anthropic, `{"content":[7,{},{"type":"tool_use"}],"stop_reason":"tool_use"}`, "", provider.Complete, []provider.Call{{}}},
 		{agent.Anthropic, "{\"content\":[{\"type\":\"text\",\"text\":\"\xff\\ud800\"}],\"stop_reason\":\"end_turn\"}", "\uFFFD\uFFFD", provider.Complete, nil},

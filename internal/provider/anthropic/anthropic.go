@@ -15,16 +15,6 @@ import (
 	"github.com/cordon/cordon/internal/provider/wire"
 )
 
-var stops = map[string]provider.Stop{
-	"end_turn":                      provider.Complete,
-	"tool_use":                      provider.Complete,
-	"stop_sequence":                 provider.Complete,
-	"max_tokens":                    provider.Truncated,
-	"model_context_window_exceeded": provider.Truncated,
-	"pause_turn":                    provider.Truncated,
-	"refusal":                       provider.Refused,
-}
-
 type model struct {
 	endpoint wire.Endpoint
 	baseURL  string
@@ -68,10 +58,11 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 		return provider.Reply{}, wire.Unreadable(body)
 	}
 	blocks, usage := message.Objects("content"), message.Object("usage")
+	asked := calls(blocks)
 	reply := provider.Reply{
 		Message: body,
-		Calls:   calls(blocks),
-		Stop:    cmp.Or(stops[message.String("stop_reason")], provider.Malformed),
+		Calls:   asked,
+		Stop:    wire.Stop(message.String("stop_reason"), len(asked)),
 		Usage: wire.Usage(provider.Usage{
 			Input:     usage.Count("input_tokens") + usage.Count("cache_creation_input_tokens") + usage.Count("cache_read_input_tokens"),
 			Output:    usage.Count("output_tokens"),

@@ -3,7 +3,6 @@ package bedrock
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,17 +24,6 @@ import (
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/wire"
 )
-
-var stops = map[string]provider.Stop{
-	"end_turn":                      provider.Complete,
-	"tool_use":                      provider.Complete,
-	"stop_sequence":                 provider.Complete,
-	"max_tokens":                    provider.Truncated,
-	"model_context_window_exceeded": provider.Truncated,
-	"guardrail_intervened":          provider.Refused,
-	"content_filtered":              provider.Refused,
-	"refusal":                       provider.Refused,
-}
 
 type model struct {
 	endpoint wire.Endpoint
@@ -144,6 +132,7 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 		message = json.RawMessage("{}")
 	}
 	blocks, usage := wire.ParseObject(message).Objects("content"), response.Object("usage")
+	asked := calls(blocks)
 	var text strings.Builder
 	for _, block := range blocks {
 		text.WriteString(block.String("text"))
@@ -151,8 +140,8 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 	return provider.Reply{
 		Message: message,
 		Text:    text.String(),
-		Calls:   calls(blocks),
-		Stop:    cmp.Or(stops[response.String("stopReason")], provider.Malformed),
+		Calls:   asked,
+		Stop:    wire.Stop(response.String("stopReason"), len(asked)),
 		Usage: wire.Usage(provider.Usage{
 			Input:     usage.Count("inputTokens") + usage.Count("cacheWriteInputTokens") + usage.Count("cacheReadInputTokens"),
 			Output:    usage.Count("outputTokens"),

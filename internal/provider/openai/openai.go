@@ -16,18 +16,6 @@ import (
 	"github.com/cordon/cordon/internal/provider/wire"
 )
 
-// stops lists the bad ends. Compatible servers have too many words for a good one.
-var stops = map[string]provider.Stop{
-	"length":                       provider.Truncated,
-	"model_length":                 provider.Truncated,
-	"max_tokens":                   provider.Truncated,
-	"abort":                        provider.Truncated,
-	"insufficient_system_resource": provider.Truncated,
-	"content_filter":               provider.Refused,
-	"error":                        provider.Malformed,
-	"malformed_function_call":      provider.Malformed,
-}
-
 type model struct {
 	endpoint wire.Endpoint
 	baseURL  string
@@ -73,11 +61,12 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 	}
 	choice, usage := choices[0], completion.Object("usage")
 	message := choice.Object("message")
+	asked := calls(message)
 	reply := provider.Reply{
 		Message: choice["message"],
 		Text:    content(message),
-		Calls:   calls(message),
-		Stop:    cmp.Or(stops[strings.ToLower(choice.String("finish_reason"))], provider.Complete),
+		Calls:   asked,
+		Stop:    wire.Stop(choice.String("finish_reason"), len(asked)),
 		Usage: wire.Usage(provider.Usage{
 			Input:     usage.Count("prompt_tokens"),
 			Output:    usage.Count("completion_tokens"),
