@@ -91,7 +91,8 @@ const (
 	Malformed Stop = "malformed" // the provider says so, or gives no reason that is known
 )
 
-// Usage counts tokens. Input includes those read from and written to a cache.
+// Usage counts tokens. Input includes those read from and written to a cache,
+// and Output those spent on thinking.
 type Usage struct {
 	Input, Output, CacheRead int64
 }

@@ -55,3 +55,44 @@ func TestOnlyAKnownReasonCompletesAReply(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryTokenCounts(t *testing.T) {
+	forms := map[string]string{
+		agent.OpenAI:    `{"prompt_tokens":%d,"completion_tokens":%d,"total_tokens":%d}`,
+		agent.Anthropic: `{"input_tokens":%d,"output_tokens":%d,"total_tokens":%d}`,
+		agent.Bedrock:   `{"inputTokens":%d,"outputTokens":%d,"totalTokens":%d}`,
+	}
+	details := map[string]map[string]provider.Usage{
+		agent.OpenAI: {
+			`{"prompt_tokens":100,"completion_tokens":10,"completion_tokens_details":{"reasoning_tokens":3000}}`:                     {Input: 100, Output: 3010},
+			`{"prompt_tokens":100,"completion_tokens":10,"completion_tokens_details":{"reasoning_tokens":3000},"total_tokens":3110}`: {Input: 100, Output: 3010},
+			`{"prompt_tokens":100,"completion_tokens":10,"completion_tokens_details":{"reasoning_tokens":10}}`:                       {Input: 100, Output: 10},
+			`{"prompt_tokens":100,"completion_tokens":10,"prompt_tokens_details":{"cached_tokens":3000},"total_tokens":3110}`:        {Input: 3100, Output: 10, CacheRead: 3000},
+		},
+		agent.Anthropic: {`{"input_tokens":100,"output_tokens":10,"output_tokens_details":{"thinking_tokens":3000}}`: {Input: 100, Output: 3010}},
+		agent.Bedrock:   {`{"inputTokens":100,"outputTokens":10,"cacheReadInputTokens":3000,"totalTokens":3110}`: {Input: 3100, Output: 10, CacheRead: 3000}},
+	}
+	forEachProvider(t, func(t *testing.T, name string) {
+		read := func(usage string) provider.Usage {
+			return complete(t, providertest.Start(t, name, rawReply(name, `"end_turn"`, 0, usage)), newRequest()).Usage
+		}
+		counts := func(input, output, total int) string { return fmt.Sprintf(forms[name], input, output, total) }
+		tests := details[name]
+		tests[counts(100, 10, 3110)] = provider.Usage{Input: 100, Output: 3010}
+		tests[counts(100, 10, 50)] = provider.Usage{Input: 100, Output: 10}
+		tests[counts(0, 10, 15)] = provider.Usage{Input: 5, Output: 10}
+		for usage, want := range tests {
+			if got := read(usage); got != want {
+				t.Errorf("%s: got %+v, want %+v", usage, got, want)
+			}
+		}
+		if got := read(counts(0, 0, 3110)); got.Input+got.Output != 3110 {
+			t.Errorf("a total of 3110 alone: got %+v", got)
+		}
+		for _, usage := range []string{counts(100, 0, 0), counts(0, 10, 0)} {
+			if got := read(usage); got.Input < 10 || got.Output < 1 {
+				t.Errorf("%s: a budget would not hold with %+v", usage, got)
+			}
+		}
+	})
+}

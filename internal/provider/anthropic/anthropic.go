@@ -63,11 +63,13 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 		Message: body,
 		Calls:   asked,
 		Stop:    wire.Stop(message.String("stop_reason"), len(asked)),
-		Usage: wire.Usage(provider.Usage{
+		Usage: wire.Counts{
 			Input:     usage.Count("input_tokens") + usage.Count("cache_creation_input_tokens") + usage.Count("cache_read_input_tokens"),
 			Output:    usage.Count("output_tokens"),
 			CacheRead: usage.Count("cache_read_input_tokens"),
-		}, request, body),
+			Reasoning: usage.Object("output_tokens_details").Count("thinking_tokens"),
+			Total:     usage.Count("total_tokens"), // only gateways give it
+		}.Usage(request, body),
 	}
 	var text strings.Builder
 	for _, block := range blocks {

@@ -142,11 +142,12 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 		Text:    text.String(),
 		Calls:   asked,
 		Stop:    wire.Stop(response.String("stopReason"), len(asked)),
-		Usage: wire.Usage(provider.Usage{
+		Usage: wire.Counts{
 			Input:     usage.Count("inputTokens") + usage.Count("cacheWriteInputTokens") + usage.Count("cacheReadInputTokens"),
 			Output:    usage.Count("outputTokens"),
 			CacheRead: usage.Count("cacheReadInputTokens"),
-		}, request, message),
+			Total:     usage.Count("totalTokens"),
+		}.Usage(request, message),
 	}, nil
 }
 

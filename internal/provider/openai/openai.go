@@ -67,11 +67,13 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 		Text:    content(message),
 		Calls:   asked,
 		Stop:    wire.Stop(choice.String("finish_reason"), len(asked)),
-		Usage: wire.Usage(provider.Usage{
+		Usage: wire.Counts{
 			Input:     usage.Count("prompt_tokens"),
 			Output:    usage.Count("completion_tokens"),
 			CacheRead: usage.Object("prompt_tokens_details").Count("cached_tokens"),
-		}, request, choice["message"]),
+			Reasoning: usage.Object("completion_tokens_details").Count("reasoning_tokens"),
+			Total:     usage.Count("total_tokens"),
+		}.Usage(request, choice["message"]),
 	}
 	if refusal := message.String("refusal"); !wire.Blank(refusal) {
 		reply.Text, reply.Stop = refusal, provider.Refused

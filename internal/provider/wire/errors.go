@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -119,14 +118,4 @@ func quote(body []byte) string {
 	message := cmp.Or(outer.Object("error").String("message"), outer.String("error"), outer.String("message"), outer.String("Message"))
 	message = strings.TrimSpace(cmp.Or(message, string(body)))
 	return cmp.Or(text.Line(text.Cut(message, maxQuoteBytes)), "an empty body")
-}
-
-// Usage returns what the server counted or, if it counted nothing, an estimate
-// from the bytes exchanged, so that a budget still holds.
-func Usage(counted provider.Usage, request []byte, message json.RawMessage) provider.Usage {
-	const bytesPerToken = 4
-	if counted.Input == 0 && counted.Output == 0 {
-		return provider.Usage{Input: int64(len(request)/bytesPerToken + 1), Output: int64(len(message)/bytesPerToken + 1)}
-	}
-	return counted
 }
