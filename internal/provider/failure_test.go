@@ -15,7 +15,6 @@ import (
 	"github.com/cordon/cordon/internal/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/providertest"
-	"github.com/cordon/cordon/internal/provider/wire"
 )
 
 func wantFailure(t *testing.T, err error, kind provider.ErrorKind, says string) provider.Error {
@@ -53,7 +52,7 @@ func TestFailuresAreClassifiedAndNeverRetried(t *testing.T) {
 		{body("<html>Sign in</html>"), provider.Unavailable, "Sign in", 0},
 		{body(""), provider.Unavailable, "an empty body", 0},
 		{body(`{"error":{"message":"upstream failed"}}`), provider.Unavailable, "upstream failed", 0},
-		{body(strings.Repeat(" ", wire.MaxReplyBytes+1)), provider.Rejected, "limit of 8 MB", 0},
+		{body(strings.Repeat(" ", provider.MaxReplyBytes+1)), provider.Rejected, "limit of 8 MB", 0},
 		{handler(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }), provider.Unavailable, "failed", 0},
 		{handler(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Length", "100")

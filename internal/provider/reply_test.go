@@ -1,13 +1,16 @@
 package provider_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/cordon/cordon/internal/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/providertest"
+	"github.com/cordon/cordon/internal/provider/script"
 )
 
 // rawReply is half a sentence and some calls in a provider's own form, with a reason and a usage given as JSON.
@@ -94,5 +97,49 @@ func TestEveryTokenCounts(t *testing.T) {
 				t.Errorf("%s: a budget would not hold with %+v", usage, got)
 			}
 		}
+	})
+}
+
+func TestAReplyIsBounded(t *testing.T) {
+	list := func(values int) string { return `{"a":[` + strings.Repeat("0,", values) + `0]}` }
+	nest := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
+	tests := []struct {
+		calls         int
+		padding, says string
+	}{
+		{provider.MaxCalls, "{}", ""},
+		{provider.MaxCalls + 1, "{}", "513 tool calls, and the limit is 512"},
+		{100_000, "{}", "tool calls"},
+		{1, list(provider.MaxReplyValues - 100), ""},
+		{1, list(provider.MaxReplyValues), "200000 JSON values"},
+		{1, nest(provider.MaxReplyDepth - 10), ""},
+		{1, nest(provider.MaxReplyDepth), "500 levels"},
+		{1, `"` + strings.Repeat("x", provider.MaxReplyBytes) + `"`, "8 MB"},
+	}
+	check := func(t *testing.T, ask func(calls int, padding string) (provider.Reply, error)) {
+		for i, test := range tests {
+			reply, err := ask(test.calls, test.padding)
+			if test.says != "" {
+				wantFailure(t, err, provider.Rejected, test.says)
+			} else if err != nil || len(reply.Calls) != test.calls {
+				t.Errorf("case %d: %d calls, %v", i, len(reply.Calls), err)
+			}
+		}
+	}
+	forEachProvider(t, func(t *testing.T, name string) {
+		check(t, func(calls int, padding string) (provider.Reply, error) {
+			s := providertest.Start(t, name, rawReply(name, `"tool_use"`, calls, padding))
+			return attempt(t, s.Model(), s.Env(), newRequest())
+		})
+	})
+	t.Run(agent.Script, func(t *testing.T) {
+		check(t, func(calls int, padding string) (provider.Reply, error) {
+			turn := agent.ScriptTurn{Calls: slices.Repeat([]agent.ScriptCall{{Tool: "lookup", Arguments: json.RawMessage(padding)}}, calls)}
+			p, err := script.Open(t.Context(), agent.Model{Script: []agent.ScriptTurn{turn}}, provider.Env{})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return p.Complete(t.Context(), newRequest())
+		})
 	})
 }

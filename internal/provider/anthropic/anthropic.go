@@ -59,6 +59,9 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 	}
 	blocks, usage := message.Objects("content"), message.Object("usage")
 	asked := calls(blocks)
+	if err := provider.CheckCalls(len(asked)); err != nil {
+		return provider.Reply{}, err
+	}
 	reply := provider.Reply{
 		Message: body,
 		Calls:   asked,

@@ -133,6 +133,9 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 	}
 	blocks, usage := wire.ParseObject(message).Objects("content"), response.Object("usage")
 	asked := calls(blocks)
+	if err := provider.CheckCalls(len(asked)); err != nil {
+		return provider.Reply{}, err
+	}
 	var text strings.Builder
 	for _, block := range blocks {
 		text.WriteString(block.String("text"))

@@ -62,6 +62,9 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 	choice, usage := choices[0], completion.Object("usage")
 	message := choice.Object("message")
 	asked := calls(message)
+	if err := provider.CheckCalls(len(asked)); err != nil {
+		return provider.Reply{}, err
+	}
 	reply := provider.Reply{
 		Message: choice["message"],
 		Text:    content(message),

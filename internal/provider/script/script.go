@@ -30,9 +30,15 @@ func (s script) Complete(_ context.Context, req provider.Request) (provider.Repl
 		}
 	}
 	turn := s[index]
+	if err := provider.CheckCalls(len(turn.Calls)); err != nil {
+		return provider.Reply{}, err
+	}
 	message, err := json.Marshal(turn)
 	if err != nil {
 		return provider.Reply{}, &provider.Error{Kind: provider.Rejected, Message: fmt.Sprintf("script turn %d: %v", index+1, err)}
+	}
+	if err := provider.CheckSize(message); err != nil {
+		return provider.Reply{}, err
 	}
 	reply := provider.Reply{
 		Message: message,

@@ -22,9 +22,6 @@ import (
 )
 
 const (
-	// MaxReplyBytes is several times the longest reply that any model writes.
-	MaxReplyBytes = 8 << 20
-
 	defaultTimeout   = 5 * time.Minute
 	defaultMaxTokens = 4096
 
@@ -132,11 +129,11 @@ func (r *recorder) read(req *http.Request) (*http.Response, error) {
 	}
 	stream := response.Body
 	defer stream.Close()
-	if r.body, err = io.ReadAll(io.LimitReader(stream, MaxReplyBytes+1)); err != nil {
+	if r.body, err = io.ReadAll(io.LimitReader(stream, provider.MaxReplyBytes+1)); err != nil {
 		return nil, err
 	}
-	if len(r.body) > MaxReplyBytes {
-		return nil, errTooLarge
+	if err := provider.CheckSize(r.body); err != nil {
+		return nil, err
 	}
 	response.Body = io.NopCloser(bytes.NewReader(r.body))
 	return response, nil

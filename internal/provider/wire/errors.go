@@ -23,8 +23,6 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-var errTooLarge = fmt.Errorf("the reply is larger than the limit of %d MB", MaxReplyBytes>>20)
-
 func unavailable(format string, args ...any) *provider.Error {
 	return &provider.Error{Kind: provider.Unavailable, Message: fmt.Sprintf(format, args...)}
 }
@@ -84,6 +82,9 @@ func (e Endpoint) unsentError(err error) *provider.Error {
 }
 
 func transportError(err error) *provider.Error {
+	if failure, ok := errors.AsType[*provider.Error](err); ok {
+		return failure
+	}
 	if refusal, ok := errors.AsType[*egress.Refusal](err); ok {
 		return rejected("model.base_url: %s", refusal.Message)
 	}
@@ -91,7 +92,7 @@ func transportError(err error) *provider.Error {
 		err = wrapper.Err // a URL's path may be a secret
 	}
 	failure := unavailable("the request to the model failed: %s", text.Line(err.Error()))
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok || errors.Is(err, errTooLarge) {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		failure.Kind = provider.Rejected
 	}
 	return failure
