@@ -1,4 +1,4 @@
-.PHONY: test-model
+.PHONY: test-model test-sdks
 
 MODEL_TOOLS := $(CURDIR)/.cache/model
 MODEL_WEIGHTS := $(MODEL_TOOLS)/smollm2-1.7b-instruct.gguf
@@ -17,3 +17,6 @@ test-model: build $(LLAMA_SERVER) $(MODEL_WEIGHTS) ## Run the example agents on 
 	for example in connector refunds report triage; do go build -o $(MODEL_TOOLS)/servers/$$example ./examples/$$example/server || exit; done
 	CORDON_BINARY=$(CURDIR)/bin/cordon EXAMPLE_SERVERS=$(MODEL_TOOLS)/servers LLAMA_SERVER=$(LLAMA_SERVER) MODEL_WEIGHTS=$(MODEL_WEIGHTS) \
 		go test -tags model -count=1 -timeout 90m -v ./test/model $(MODEL_TEST_FLAGS)
+
+test-sdks: ## Compare the requests to OpenAI and Anthropic with those of their own SDKs
+	go -C test/sdks test ./...

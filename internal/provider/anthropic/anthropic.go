@@ -5,19 +5,19 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"net/http"
 	"strings"
-
-	sdk "github.com/anthropics/anthropic-sdk-go/v2"
-	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
 	"github.com/cordon/cordon/internal/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/wire"
 )
 
+// version names the form of the requests and replies. `make test-sdks` compares it with the SDK's.
+const version = "2026-10-21"
+
 type model struct {
 	endpoint wire.Endpoint
-	baseURL  string
 }
 
 // Open implements [provider.Open].
@@ -28,7 +28,7 @@ func Open(_ context.Context, m agent.Model, env provider.Env) (provider.Provider
 	if err != nil {
 		return nil, err
 	}
-	return model{endpoint, baseURL}, nil
+	return model{endpoint}, nil
 }
 
 func (m model) Complete(ctx context.Context, req provider.Request) (provider.Reply, error) {
@@ -36,16 +36,7 @@ func (m model) Complete(ctx context.Context, req provider.Request) (provider.Rep
 	if err != nil {
 		return provider.Reply{}, wire.Unencodable(err)
 	}
-	body, err := m.endpoint.Attempt(ctx, func(ctx context.Context, doer wire.Doer) error {
-		// NewClient would read the environment, and link every service that the SDK has.
-		client := sdk.Client{Options: []option.RequestOption{
-			option.WithBaseURL(m.baseURL), option.WithHTTPClient(doer), option.WithMaxRetries(0), option.WithoutOpenTelemetry(),
-		}}
-		if m.endpoint.Key != "" {
-			client.Options = append(client.Options, option.WithAPIKey(m.endpoint.Key))
-		}
-		return client.Post(ctx, "v1/messages", request, nil)
-	})
+	body, err := m.endpoint.Post(ctx, "v1/messages", http.Header{"Anthropic-Version": {version}}, request)
 	if err != nil {
 		return provider.Reply{}, err
 	}

@@ -8,9 +8,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	sdk "github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
-
 	"github.com/cordon/cordon/internal/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/wire"
@@ -18,7 +15,6 @@ import (
 
 type model struct {
 	endpoint wire.Endpoint
-	baseURL  string
 }
 
 // Open implements [provider.Open].
@@ -29,7 +25,7 @@ func Open(_ context.Context, m agent.Model, env provider.Env) (provider.Provider
 	if err != nil {
 		return nil, err
 	}
-	return model{endpoint, baseURL}, nil
+	return model{endpoint}, nil
 }
 
 func (m model) Complete(ctx context.Context, req provider.Request) (provider.Reply, error) {
@@ -37,16 +33,7 @@ func (m model) Complete(ctx context.Context, req provider.Request) (provider.Rep
 	if err != nil {
 		return provider.Reply{}, wire.Unencodable(err)
 	}
-	body, err := m.endpoint.Attempt(ctx, func(ctx context.Context, doer wire.Doer) error {
-		// NewClient would read the environment, and link every service that the SDK has.
-		client := sdk.Client{Options: []option.RequestOption{
-			option.WithBaseURL(m.baseURL), option.WithHTTPClient(doer), option.WithMaxRetries(0),
-		}}
-		if m.endpoint.Key != "" {
-			client.Options = append(client.Options, option.WithAPIKey(m.endpoint.Key))
-		}
-		return client.Post(ctx, "chat/completions", request, nil)
-	})
+	body, err := m.endpoint.Post(ctx, "chat/completions", nil, request)
 	if err != nil {
 		return provider.Reply{}, err
 	}

@@ -40,7 +40,7 @@ type function struct {
 func (m model) request(req provider.Request) request {
 	r := request{Model: m.endpoint.Model.Name}
 	// OpenAI's reasoning models refuse the old name, and Ollama ignores the new one.
-	if provider.UsualKeyVariable(m.endpoint.Model) != "" || strings.Contains(m.baseURL, ".azure.com") || reasoningModel.MatchString(r.Model) {
+	if provider.UsualKeyVariable(m.endpoint.Model) != "" || strings.Contains(m.endpoint.Model.BaseURL, ".azure.com") || reasoningModel.MatchString(r.Model) {
 		r.MaxCompletionTokens = m.endpoint.MaxTokens()
 	} else {
 		r.MaxTokens = m.endpoint.MaxTokens()

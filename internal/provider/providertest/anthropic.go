@@ -12,7 +12,7 @@ import (
 
 type messagesAPI struct{}
 
-// anthropicVersion is the one that this mock imitates. An SDK that moves on fails the tests.
+// anthropicVersion is the one that this mock imitates. An SDK that moves on fails `make test-sdks`.
 const anthropicVersion = "2026-10-21"
 
 var anthropicID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)

@@ -58,6 +58,7 @@ type Request struct {
 	provider.Request
 	Model     string
 	MaxTokens int
+	URI       string
 	Header    http.Header
 	Body      []byte
 }
@@ -169,7 +170,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	request := asked.request()
-	request.Header, request.Body = r.Header, body
+	request.URI, request.Header, request.Body = r.RequestURI, r.Header, body
 	reply := s.next(request)
 	switch {
 	case reply.Handler != nil:

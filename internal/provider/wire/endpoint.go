@@ -30,16 +30,17 @@ const (
 	minSecretKey = 16
 )
 
-// Doer is the HTTP client that each of the SDKs takes.
+// Doer is an HTTP client, as the AWS SDK takes one.
 type Doer interface {
 	Do(*http.Request) (*http.Response, error)
 }
 
 // Endpoint is where a model answers.
 type Endpoint struct {
-	Model  agent.Model
-	Key    string
-	Client Doer
+	Model   agent.Model
+	Key     string
+	Client  Doer
+	BaseURL *url.URL // nil where the AWS SDK chooses it
 }
 
 // Guarded returns the Endpoint at baseURL, reached through the guard.
@@ -62,7 +63,7 @@ func Guarded(model agent.Model, env provider.Env, baseURL string) (Endpoint, err
 	if err := policy.CheckURL(u); err != nil {
 		return Endpoint{}, fmt.Errorf("model.base_url: %w", err)
 	}
-	return Endpoint{Model: model, Key: key, Client: policy.Client()}, nil
+	return Endpoint{Model: model, Key: key, Client: policy.Client(), BaseURL: u}, nil
 }
 
 // MaxTokens is the bound on one reply.
@@ -71,7 +72,7 @@ func (e Endpoint) MaxTokens() int { return cmp.Or(e.Model.MaxTokens, defaultMaxT
 // Attempt has send make one request with the client that it is given, and
 // returns the body of a successful response or a *provider.Error.
 //
-// The body is read here because the SDKs' own types drop what they do not
+// The body is read here because the AWS SDK's types drop what they do not
 // know, and a reply has to go back to the model as it came.
 func (e Endpoint) Attempt(ctx context.Context, send func(context.Context, Doer) error) ([]byte, error) {
 	timeout := cmp.Or(e.Model.Timeout.Duration, defaultTimeout)

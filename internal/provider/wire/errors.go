@@ -76,7 +76,7 @@ func (e Endpoint) credentialAdvice() string {
 	}
 }
 
-// unsentError is for an SDK that gave up before sending, for want of credentials.
+// unsentError is for when the AWS SDK gives up before sending, for want of credentials.
 func (e Endpoint) unsentError(err error) *provider.Error {
 	return rejected("no request was sent to the model: %s (%s)", text.Cut(text.Line(fmt.Sprint(err)), maxQuoteBytes), e.credentialAdvice())
 }

@@ -1,20 +1,18 @@
-package anthropic
+package sdks
 
 import (
-	"encoding/json"
 	"testing"
 
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/cordon/cordon/internal/agent"
 	"github.com/cordon/cordon/internal/provider"
+	"github.com/cordon/cordon/internal/provider/anthropic"
 	"github.com/cordon/cordon/internal/provider/providertest"
 )
 
-// The SDK's types are the reference for the mock's reply and for our request.
-func TestWireFormatIsTheSDKs(t *testing.T) {
+func TestAnthropic(t *testing.T) {
 	s := providertest.Start(t, agent.Anthropic, providertest.Reply{Thinking: true, Text: "Hm.", Calls: []provider.Call{{ID: "a", Name: "f", Arguments: `{"n":1}`}}})
 	messages := sdk.NewMessageService(option.WithBaseURL(s.URL), option.WithHTTPClient(s.Client()), option.WithAPIKey(providertest.Key))
 	cache := sdk.NewCacheControlEphemeralParam()
@@ -38,22 +36,5 @@ func TestWireFormatIsTheSDKs(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	p, err := Open(t.Context(), s.Model(), s.Env())
-	if err != nil {
-		t.Fatal(err)
-	}
-	req := provider.Request{System: "S", Prompt: "P", Tools: []provider.Tool{{Name: "f", Description: "D", Schema: json.RawMessage(`{"properties":{},"type":"object"}`)}}}
-	reply, err := p.Complete(t.Context(), req)
-	if err != nil {
-		t.Fatal(err)
-	}
-	req.Turns = []provider.Turn{{Message: reply.Message, Results: []provider.Result{{Text: "R", IsError: true}}}}
-	if _, err := p.Complete(t.Context(), req); err != nil {
-		t.Fatal(err)
-	}
-	var theirs, ours any
-	_, _ = json.Unmarshal(s.Requests()[1].Body, &theirs), json.Unmarshal(s.Requests()[3].Body, &ours)
-	if diff := cmp.Diff(theirs, ours); diff != "" || ours == nil {
-		t.Error(diff)
-	}
+	compare(t, s, anthropic.Open)
 }
