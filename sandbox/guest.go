@@ -22,6 +22,8 @@ var (
 
 	//go:embed guests/javascript.wasm
 	javascriptWasm []byte
+	//go:embed guests/collation.bin
+	javascriptCollation []byte
 	//go:embed guests/javascript/text.js
 	javascriptText string
 	//go:embed guests/javascript/url.js
@@ -50,7 +52,7 @@ type guest struct {
 }
 
 var shippedGuests = map[Language]guest{
-	JavaScript: {JavaScript, javascriptWasm, nil, []string{javascriptText, javascriptURL, javascriptLocale, javascriptValues, javascriptRunner}},
+	JavaScript: {JavaScript, javascriptWasm, javascriptCollation, []string{javascriptText, javascriptURL, javascriptLocale, javascriptValues, javascriptRunner}},
 	Python:     {Python, pythonWasm, pythonLibrary, []string{pythonRunner}},
 }
 

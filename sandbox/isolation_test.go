@@ -58,7 +58,8 @@ func TestImports(t *testing.T) {
 
 // The cache's key relies on these hashes.
 func TestTheGuestsMatchTheirHashes(t *testing.T) {
-	got := fmt.Sprintf("%x  javascript.wasm\n%x  python.wasm\n%x  python.zip\n", sha256.Sum256(javascriptWasm), sha256.Sum256(pythonWasm), sha256.Sum256(pythonLibrary))
+	got := fmt.Sprintf("%x  collation.bin\n%x  javascript.wasm\n%x  python.wasm\n%x  python.zip\n",
+		sha256.Sum256(javascriptCollation), sha256.Sum256(javascriptWasm), sha256.Sum256(pythonWasm), sha256.Sum256(pythonLibrary))
 	if got != guestHashes {
 		t.Errorf("got\n%sand guests/SHA256SUMS has\n%s", got, guestHashes)
 	}

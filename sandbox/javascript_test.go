@@ -136,8 +136,35 @@ func TestJavaScriptLocalesAreRightOrRefused(t *testing.T) {
 	wantExceptions(t, JavaScript, map[string]string{
 		`(1).toLocaleString("de-DE")`:                                    `the locale "de-DE"`,
 		`new Date().toLocaleString("en-US", { timeZone: "Asia/Tokyo" })`: "zoneinfo",
-		`"я".localeCompare("a")`:                                         `the character "я"`,
+		`"ä".localeCompare("z", "sv")`:                                   `the locale "sv"`,
 		`new Intl.NumberFormat()`:                                        "Use toFixed",
+	})
+}
+
+// Each list is in Node's order, and every pair in it is compared both ways.
+func TestJavaScriptLocaleCompare(t *testing.T) {
+	for _, c := range []struct{ options, order string }{
+		{`{}`, "Sofia < Soren < Sören < Søren < Sos < Zoe < Zoë"},
+		{`{}`, "ad < ae < æ < Æ < af < d < đ < Đ < ð < dz < e < fi < ﬁ < i < İ < iz < ı < j < l < ł < Łódź < lz < ŋ < oe < œ < of < ss < ß < st < z < þ"},
+		{`{}`, "z < α < Α < ά < β < σ < Σ < ς < ω < а < е < ё < Ё < ж < и < ия < й < Й < я < א < ا < क"},
+		{`{}`, "ก < เก < ข < 가 < 각 < 나 < あ < ア < か < が < ん < 一 < 中 < 京 < 北 < 東 < \ue000 < \ufffd"},
+		{`{}`, "_ < - < — < , < ! < ¿ < … < « < ( < § < @ < © < → < + < 🇩🇰 < 🍎 < 👍 < 👍🏽 < 😀 < $ < € < ₹ < 0 < 1 < ½ < 10 < 2 < ² < ٣ < 9 < a"},
+		{`{}`, "é = e\u0301 = \u200bé < ệ = e\u0302\u0323 = e\u0323\u0302"},
+		{`{"numeric": true}`, "a < a$ < a0 = a00 < a2 = a02 < a2b < a٣ < a10 < a99999999999999999998 < a99999999999999999999 < a² < ab"},
+		{`{"sensitivity": "base"}`, "ae = Æ < o = Ø = ö < ss = ß < и < й"},
+		{`{"sensitivity": "accent"}`, "o = O < ö < ø = Ø < あ = ア"},
+	} {
+		p := js(`const words = [];
+			input.order.split(" < ").forEach((equals, rank) => equals.split(" = ").forEach((word) => words.push([word, rank])));
+			words.flatMap(([a, i]) => words.filter(([b, j]) => a.localeCompare(b, "en", input.options) !== Math.sign(i - j)).map(([b]) => a + " " + b))`)
+		var err error
+		p.Input, err = json.Marshal(map[string]any{"options": json.RawMessage(c.options), "order": c.order})
+		must(t, err)
+		wantResult(t, p, "[]")
+	}
+	wantResults(t, JavaScript, map[string]string{
+		`["Zoë", "Søren"].sort((a, b) => a.localeCompare(b))`:                                 `["Søren","Zoë"]`,
+		`["\ud800", "\udfff", "\u0378", "\u{10ffff}", "\0"].map((s) => s.localeCompare("z"))`: "[1,1,1,1,-1]",
 	})
 }
 

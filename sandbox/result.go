@@ -15,6 +15,12 @@ type Result struct {
 	// Result is valid JSON. It is null if the program had no result or failed.
 	Result json.RawMessage `json:"result"`
 
+	// Bytes is the data of a result that is binary as a whole, and is nil for any other:
+	// Python's bytes, bytearray or memoryview, or JavaScript's ArrayBuffer, SharedArrayBuffer,
+	// DataView or array of 8-bit integers. Empty data is not nil. Result is then only a
+	// readable form of it, which cannot be told from text or a list of numbers.
+	Bytes []byte `json:"bytes,omitzero"`
+
 	// Stdout and Stderr hold what was printed, also when the program failed.
 	Stdout string `json:"stdout"`
 	Stderr string `json:"stderr"`
@@ -61,7 +67,7 @@ func newResult(p Program, out isolate.Outcome, took time.Duration) Result {
 		Error:      failure(p, out),
 	}
 	if r.Error == nil {
-		r.Result = out.Result
+		r.Result, r.Bytes = out.Result, out.Bytes
 	}
 	return r
 }
@@ -73,6 +79,8 @@ func failure(p Program, out isolate.Outcome) *Error {
 		return &Error{KindTimeout, fmt.Sprintf("the code ran past its time limit of %v; do less work in one call", p.Timeout)}
 	case errors.Is(out.Stopped, isolate.ErrOutputLimit):
 		return &Error{KindOutputLimit, fmt.Sprintf("the code printed more than the limit of %d MB; print less, and give data as the result", isolate.MaxOutput/megabyte)}
+	case errors.Is(out.Stopped, isolate.ErrResultLimit) && out.Bytes != nil:
+		return &Error{KindOutputLimit, fmt.Sprintf("the result's bytes, written as JSON, are larger than the limit of %d MB; return a part", isolate.MaxResult/megabyte)}
 	case errors.Is(out.Stopped, isolate.ErrResultLimit):
 		return &Error{KindOutputLimit, fmt.Sprintf("the result is larger than the limit of %d MB; return a summary or a part", isolate.MaxResult/megabyte)}
 	case out.Status == statusMemory, broken && out.MemoryRefused:

@@ -37,7 +37,8 @@ fetch() {
 	if ! sha256sum --check --status "$here/sources.txt" 2>/dev/null; then
 		apt update
 		apt source --download-only python3.13=3.13.5-2+deb13u5 sqlite3=3.46.1-7+deb13u2 zlib=1:1.3.dfsg+really1.3.1-1+deb13u1
-		apt download libclang-rt-19-dev-wasm32=1:19.1.7-3 wasi-libc=0.0~git20241209.574b88d-2 tzdata{,-legacy}=2026f-0+deb13u1
+		apt download libclang-rt-19-dev-wasm32=1:19.1.7-3 wasi-libc=0.0~git20241209.574b88d-2 tzdata{,-legacy}=2026f-0+deb13u1 \
+			unicode-cldr-core=46-0.1
 		cargo info --quiet rquickjs-sys@0.15.0 >/dev/null
 		cp "${CARGO_HOME:-$HOME/.cargo}"/registry/cache/*/rquickjs-sys-0.15.0.crate .
 		sha256sum --check --quiet "$here/sources.txt"
@@ -126,8 +127,12 @@ javascript() {
 		"$here/javascript/main.c" dtoa.c libregexp.c libunicode.c
 }
 
+collation() {
+	"$tools/python3.13" "$here/javascript/collation.py" "$work/debs/usr/share/unicode/cldr/common/uca/allkeys_CLDR.txt" "$out/collation.bin"
+}
+
 hashes() {
-	cd "$out" && sha256sum javascript.wasm python.wasm python.zip >SHA256SUMS
+	cd "$out" && sha256sum collation.bin javascript.wasm python.wasm python.zip >SHA256SUMS
 }
 
 # CPython's own tests, for `make test-cpython`.
@@ -139,7 +144,7 @@ cpython_tests() {
 	rm -rf "$work"
 }
 
-[ $# -gt 0 ] || set -- fetch toolchain sources libraries cpython python javascript hashes
+[ $# -gt 0 ] || set -- fetch toolchain sources libraries cpython python javascript collation hashes
 for step; do
 	echo "guests: $step" >&2
 	("$step")

@@ -53,12 +53,69 @@ function formatNumber(number, locales, options = {}) {
   return sign + (style === "currency" ? CURRENCIES[currency] : "") + text + (style === "percent" ? "%" : "");
 }
 
-// Characters, then accents, in the order of Unicode's default collation.
-const ALPHABET = "\t\n\v\f\r _-–—,;:!?.'‘’\"“”()[]{}@*/\\&#%`^+<=>|~$£¥€0123456789abcdefghijklmnopqrstuvwxyz";
-const ACCENTS = "\u0301\u0300\u0306\u0302\u030c\u030a\u0308\u030b\u0303\u0307\u0327\u0328\u0304";
+// Unicode's root collation, which English uses unchanged. collation.py describes the rows.
+const FIELD_LIBRARY = 0;
+const COLLATION = new Uint32Array(host.read(FIELD_LIBRARY, false).buffer);
+const ABSENT = 0xffffffff;
+
+// elementsOf returns the collation elements that the table has for a key, if any.
+function elementsOf(key) {
+  let [low, high] = [0, COLLATION.length / 2];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (COLLATION[2 * middle] <= key) low = middle + 1;
+    else high = middle;
+  }
+  let at = 2 * (low - 1);
+  if (COLLATION[at + 1] === ABSENT) return undefined;
+  const elements = [COLLATION[at + 1] + (key - COLLATION[at]) * 0x10000];
+  for (at -= 2; COLLATION[at] === key; at -= 2) elements.unshift(COLLATION[at + 1]);
+  return elements;
+}
+
+const PLAIN = (0x20 << 5) | 2; // no accent, and lower case
+const ZERO = elementsOf(0x30)[0] >>> 16;
+
+// What the table leaves out follows all letters, by code point: common Han, other Han, then the rest.
+function implicitElements(point) {
+  const han = /\p{Unified_Ideograph}/u.test(String.fromCodePoint(point));
+  const group = !han ? 0xfbc0 : point >= 0x4e00 && point <= 0xffff ? 0xfb40 : 0xfb80;
+  return [((group + (point >> 15)) << 16) | PLAIN, (point | 0x8000) << 16];
+}
+
+const knownWeights = new Map();
+const codeUnit = (weight) => (weight ? String.fromCharCode(weight) : "");
+
+// weightsOf returns a key's part of a sort key, or null for two characters that are not one letter.
+function weightsOf(key) {
+  let weights = null;
+  const elements = elementsOf(key) ?? (key <= 0x10ffff && implicitElements(key));
+  if (elements) {
+    weights = { letters: "", accents: "", cases: "" };
+    for (const element of elements) {
+      weights.letters += codeUnit(element >>> 16);
+      weights.accents += codeUnit((element >> 5) & 0x7ff);
+      weights.cases += codeUnit(element & 0x1f);
+    }
+  }
+  if (knownWeights.size >= 8192) knownWeights.clear();
+  knownWeights.set(key, weights);
+  return weights;
+}
+
+// A number comes just before the digit 0, and sorts by its length and then its digits.
+function numberWeights(number) {
+  const digits = Array.from(number, (digit) => weightsOf(digit.codePointAt(0)).letters).join("");
+  let start = 0;
+  while (digits.charCodeAt(start) === ZERO) start++;
+  const length = digits.length - start;
+  return { letters: String.fromCharCode(ZERO - 1, 0xffff, length >> 16, length) + digits.slice(start), accents: "\x20", cases: "\x02" };
+}
+
 const COMPARE_OPTIONS = { numeric: /^(true|false)$/, sensitivity: /^(base|accent|variant)$/, usage: /^sort$/ };
 const COMPARE_INSTEAD = "compare with < and >, which order by code unit";
 
+const DIGITS = /\p{Nd}+/uy;
 const sortKeys = { true: new Map(), false: new Map() };
 
 // sortKey returns three strings that order text by its letters, its accents and its case.
@@ -66,23 +123,24 @@ function sortKey(text, numeric) {
   const known = sortKeys[numeric];
   if (known.has(text)) return known.get(text);
   let [letters, accents, cases] = ["", "", ""];
-  for (const piece of text.normalize("NFD").match(numeric ? /\d+|./gsu : /./gsu) ?? []) {
-    const lower = piece.toLowerCase();
-    if (ACCENTS.includes(piece)) {
-      accents += String.fromCharCode(1 + ACCENTS.indexOf(piece));
-      cases += "0";
-      continue;
+  const plain = text.normalize("NFD");
+  for (let at = 0; at < plain.length; ) {
+    const point = plain.codePointAt(at);
+    const next = plain.charCodeAt(at + 1);
+    // No pair that is one letter starts with a character below L, or ends with one from ASCII.
+    const pair = next > 0x7f && point >= 0x4c && point <= 0xffff ? point * 0x10000 + next : 0;
+    let weights = pair && (knownWeights.has(pair) ? knownWeights.get(pair) : weightsOf(pair));
+    let length = weights || point > 0xffff ? 2 : 1;
+    weights ||= knownWeights.get(point) ?? weightsOf(point);
+    if (numeric && (weights.letters.charCodeAt(0) - ZERO) >>> 0 < 10) {
+      DIGITS.lastIndex = at;
+      const number = DIGITS.exec(plain)?.[0];
+      if (number) [weights, length] = [numberWeights(number), number.length];
     }
-    if (numeric && /\d/.test(piece)) {
-      const digits = piece.replace(/^0+/, "");
-      letters += String.fromCharCode(ALPHABET.indexOf("0"), digits.length) + digits;
-    } else if (ALPHABET.includes(lower)) {
-      letters += String.fromCharCode(ALPHABET.indexOf(lower));
-    } else {
-      throw missing("localeCompare", `the character "${piece}"`, COMPARE_INSTEAD);
-    }
-    accents += "\0";
-    cases += piece === lower ? "0" : "1";
+    letters += weights.letters;
+    accents += weights.accents;
+    cases += weights.cases;
+    at += length;
   }
   if (known.size >= 32768) known.clear();
   known.set(text, [letters, accents, cases]);

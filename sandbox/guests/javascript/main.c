@@ -38,9 +38,17 @@ NATIVE(read) {
 	return value;
 }
 
-// write(stream, text)
+// write(stream, text or bytes)
 NATIVE(write) {
 	size_t size;
+	if (JS_IsObject(argv[1])) {
+		int stream = integer(argv[0]);
+		uint8_t *bytes = JS_GetUint8Array(ctx, &size, argv[1]);
+		if (!bytes)
+			return JS_EXCEPTION;
+		host_write(stream, bytes, size);
+		return JS_UNDEFINED;
+	}
 	const char *text = JS_ToCStringLen(ctx, &size, argv[1]);
 	if (!text)
 		return JS_EXCEPTION;

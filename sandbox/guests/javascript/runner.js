@@ -1,7 +1,7 @@
 // Timers, crypto, and the life of one call. The numbers are those of common/host.h.
 
 const [FIELD_CODE, FIELD_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT] = [1, 2, 3, 4];
-const [STREAM_RESULT, STREAM_MESSAGE] = [3, 4];
+const [STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES] = [3, 4, 5];
 const [TIME_WALL, TIME_ELAPSED, TIME_REMAINING] = [0, 1, 2];
 const [STATUS_OK, STATUS_EXCEPTION, STATUS_MEMORY, STATUS_BROKEN] = [0, 1, 2, 3];
 
@@ -138,12 +138,25 @@ host.fail = (error) => {
   return noMemory ? STATUS_MEMORY : STATUS_EXCEPTION;
 };
 
+function writeBinary(result) {
+  host.write(STREAM_BYTES, asBytes(result));
+  if (result.toJSON) return host.write(STREAM_RESULT, toJSON(result) ?? "null");
+
+  // The same text as toJSON's, in pieces: as one array of numbers, a few megabytes would fill the memory.
+  const numbers = result instanceof Int8Array ? new Int8Array(result.buffer, result.byteOffset, result.length) : asBytes(result);
+  host.write(STREAM_RESULT, "[");
+  for (let at = 0; at < numbers.length; at += 8192) host.write(STREAM_RESULT, (at ? "," : "") + numbers.subarray(at, at + 8192).join());
+  host.write(STREAM_RESULT, "]");
+}
+
 host.run = () => {
   code = host.read(FIELD_CODE, true);
   const { secrets = {}, artifacts = [] } = parse(host.read(FIELD_INDEX, true));
   globalThis.input = fromJSON(host.read(FIELD_INPUT, true));
   globalThis.secrets = secrets;
   globalThis.artifacts = Object.fromEntries(artifacts.map(({ name, text }, i) => [name, host.read(FIELD_FIRST_ARTIFACT + i, text)]));
-  host.write(STREAM_RESULT, toJSON(evaluate(code)) ?? "null");
+  const result = evaluate(code);
+  if (typeof result === "object" && isBinary(result)) writeBinary(result);
+  else host.write(STREAM_RESULT, toJSON(result) ?? "null");
   return STATUS_OK;
 };

@@ -4,8 +4,8 @@
 
 // A program may declare a global with one of these names.
 const {
-  Array, ArrayBuffer, BigInt, Boolean, DataView, Date, DOMException, Error, JSON, Map, Math, Number, Object, Promise,
-  RangeError, RegExp, Set, String, Symbol, TypeError, Uint8Array,
+  Array, ArrayBuffer, BigInt, Boolean, DataView, Date, DOMException, Error, Int8Array, JSON, Map, Math, Number, Object,
+  Promise, RangeError, RegExp, Set, SharedArrayBuffer, String, Symbol, TypeError, Uint8Array,
 } = globalThis;
 
 // provide adds properties as the built-in ones are: replaceable, and not enumerable.
@@ -15,9 +15,11 @@ function provide(target, properties) {
   }
 }
 
+const isBuffer = (value) => value instanceof ArrayBuffer || value instanceof SharedArrayBuffer;
+
 function asBytes(data) {
   if (ArrayBuffer.isView(data)) return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-  if (data instanceof ArrayBuffer) return new Uint8Array(data);
+  if (isBuffer(data)) return new Uint8Array(data);
   throw new TypeError("expected an ArrayBuffer or a typed array, such as a Uint8Array");
 }
 

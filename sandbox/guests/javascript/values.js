@@ -5,6 +5,9 @@ const { parse, stringify, rawJSON } = JSON;
 const isPlain = (value) => Object.getPrototypeOf(value) === Object.prototype;
 const isTypedArray = (value) => ArrayBuffer.isView(value) && !(value instanceof DataView);
 
+// An array of wider elements holds numbers, not data.
+const isBinary = (value) => (ArrayBuffer.isView(value) ? !(value.BYTES_PER_ELEMENT > 1) : isBuffer(value));
+
 // fromJSON gives a BigInt for each integer that a Number would round.
 function fromJSON(json) {
   if (json.length < 16 || !/\d{16}/.test(json)) return parse(json);
@@ -46,7 +49,7 @@ function readable(value) {
   if (value instanceof RegExp || value instanceof URLSearchParams) return String(value);
   if (value instanceof Promise) return "[Promise: await it to get its value]";
   if (value instanceof Number) return Number.isFinite(value.valueOf()) ? value : String(value);
-  if (value instanceof ArrayBuffer || value instanceof DataView) return Array.from(asBytes(value));
+  if (isBuffer(value) || value instanceof DataView) return Array.from(asBytes(value));
   return value[Symbol.iterator] && !(value instanceof String) ? Array.from(value) : value;
 }
 

@@ -6,14 +6,18 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <wasi/api.h>
+#include <wasi/libc-find-relpath.h>
 #include <zlib.h>
 
-enum { MAX_OPEN = 256, MAX_NAME = 255, ROOT_FD = 3 };
+enum { MAX_OPEN = 256, MAX_NAME = 255, MAX_SIZE = INT32_MAX / 2, WORKING_FD = 3 };
 enum kind { REGULAR, DIRECTORY, DEVICE_NULL, DEVICE_RANDOM, DEVICE_STDOUT, DEVICE_STDERR };
 
 typedef struct node {
-	struct node *parent, *children, *next;
+	struct node *parent; // none once it is deleted
+	struct node *children, *next;
+	int64_t serial; // falls along a list of children; see fd_readdir
 	char *name, *data;
 	enum kind kind;
 	bool writable;
@@ -38,6 +42,7 @@ typedef struct {
 	node *directory, *node;
 	const char *name;
 	size_t length;
+	bool slash; // the path ends with one, so it can only mean a directory
 } place;
 
 static descriptor *lookup(int fd) { return fd >= 0 && fd < MAX_OPEN && open_files[fd].node ? &open_files[fd] : NULL; }
@@ -58,7 +63,10 @@ static node *child(node *directory, const char *name, size_t length) {
 
 static int resolve(int fd, const char *path, size_t length, place *p) {
 	DESCRIPTOR(d, fd);
-	*p = (place){.directory = d->node->parent, .node = d->node, .name = "."};
+	if (!length)
+		return ENOENT;
+	node *start = path[0] == '/' ? &root : d->node;
+	*p = (place){start, start, ".", 1};
 	for (const char *end = path + length; path < end; path++) {
 		const char *slash = memchr(path, '/', end - path) ?: end;
 		if (slash == path)
@@ -69,10 +77,12 @@ static int resolve(int fd, const char *path, size_t length, place *p) {
 			return ENOTDIR;
 		if (slash - path > MAX_NAME)
 			return ENAMETOOLONG;
-		*p = (place){p->node, child(p->node, path, slash - path), path, slash - path};
+		*p = (place){p->node, child(p->node, path, slash - path), path, slash - path, slash < end};
 		path = slash;
 	}
-	return 0;
+	if (!p->node && !p->directory->parent)
+		return ENOENT; // what was made in a deleted directory would be lost
+	return p->slash && p->node && p->node->kind != DIRECTORY ? ENOTDIR : 0;
 }
 
 static int find(int fd, const char *path, size_t length, place *p) {
@@ -80,12 +90,21 @@ static int find(int fd, const char *path, size_t length, place *p) {
 	return p->node ? 0 : ENOENT;
 }
 
-static void attach(node *n, node *directory, char *name) {
+// "." and ".." lead to a node, but are not its name, to be removed or replaced.
+static bool is_dots(place *p) { return p->length <= 2 && !memcmp(p->name, "..", p->length); }
+
+static int64_t last_serial;
+
+static void attach(node *n, node *directory, char *name, int64_t serial) {
 	free(n->name);
 	n->name = name;
 	n->parent = directory;
-	n->next = directory->children;
-	directory->children = n;
+	n->serial = serial;
+	node **link = &directory->children;
+	while (*link && (*link)->serial > serial)
+		link = &(*link)->next;
+	n->next = *link;
+	*link = n;
 	directory->modified = host_clock(TIME_WALL); // import looks at this to notice new files
 }
 
@@ -95,7 +114,7 @@ static void detach(node *n) {
 		link = &(*link)->next;
 	*link = n->next;
 	n->parent->modified = host_clock(TIME_WALL);
-	n->parent = &root;
+	n->parent = NULL;
 }
 
 static node *create(node *directory, const char *name, size_t length, enum kind kind) {
@@ -107,7 +126,7 @@ static node *create(node *directory, const char *name, size_t length, enum kind 
 		return NULL;
 	}
 	*n = (node){.kind = kind, .writable = directory->writable, .references = 1, .modified = host_clock(TIME_WALL)};
-	attach(n, directory, copy);
+	attach(n, directory, copy, ++last_serial);
 	return n;
 }
 
@@ -139,14 +158,16 @@ static int unpack(node *n) {
 }
 
 static int resize(node *n, int64_t size) {
-	if (size < 0 || size > INT32_MAX / 2)
+	if (size < 0 || size > MAX_SIZE)
 		return size < 0 ? EINVAL : ENOSPC;
-	if (size > n->capacity) {
-		char *data = realloc(n->data, size + size / 4);
+	if (size > n->capacity || size < n->capacity / 2) {
+		// Room to grow, if there is any to spare.
+		size_t capacity = size + size / 4 + 1;
+		char *data = realloc(n->data, capacity) ?: realloc(n->data, capacity = size + 1);
 		if (!data)
 			return ENOSPC;
 		n->data = data;
-		n->capacity = size + size / 4;
+		n->capacity = capacity;
 	}
 	if (size > n->size)
 		memset(n->data + n->size, 0, size - n->size);
@@ -172,15 +193,55 @@ void mount_files(void) {
 			n = child(n, name, strlen(name)) ?: create(n, name, strlen(name), DIRECTORY);
 		n->kind = REGULAR, n->size = zip.size, n->packed_at = at, n->packed_size = zip.packed_size;
 	}
-	create(&root, "tmp", 3, DIRECTORY)->writable = true;
+	node *tmp = create(&root, "tmp", 3, DIRECTORY);
+	tmp->writable = true;
 
 	node *dev = create(&root, "dev", 3, DIRECTORY);
-	node *first[] = {create(dev, "null", 4, DEVICE_NULL), create(dev, "stdout", 6, DEVICE_STDOUT), create(dev, "stderr", 6, DEVICE_STDERR), &root};
+	node *first[] = {create(dev, "null", 4, DEVICE_NULL), create(dev, "stdout", 6, DEVICE_STDOUT), create(dev, "stderr", 6, DEVICE_STDERR), tmp};
 	create(dev, "urandom", 7, DEVICE_RANDOM);
-	for (int fd = 0; fd <= ROOT_FD; fd++) {
+	for (int fd = 0; fd <= WORKING_FD; fd++) {
 		open_files[fd] = (descriptor){.node = first[fd], .rights = -1};
 		first[fd]->references++;
 	}
+}
+
+// libc keeps the working directory as text, which goes wrong after chdir("..") or a rename, and takes
+// "" and "." for that text. These three replace its own, and keep the directory open as WORKING_FD.
+
+int __wasilibc_find_relpath_alloc(const char *path, const char **prefix, char **relative, size_t *capacity, int can_realloc) {
+	*prefix = "";
+	*relative = (char *)path;
+	return WORKING_FD;
+}
+
+int chdir(const char *path) {
+	place p;
+	int error = find(WORKING_FD, path, strlen(path), &p) ?: p.node->kind != DIRECTORY ? ENOTDIR : 0;
+	if (error)
+		return errno = error, -1;
+	p.node->references++;
+	release(open_files[WORKING_FD].node);
+	open_files[WORKING_FD].node = p.node;
+	return 0;
+}
+
+char *getcwd(char *buffer, size_t size) {
+	node *working = open_files[WORKING_FD].node;
+	if (!working->parent)
+		return errno = ENOENT, NULL;
+	size_t length = working == &root;
+	for (node *n = working; n != &root; n = n->parent)
+		length += 1 + strlen(n->name);
+	if (buffer ? size <= length : !(buffer = malloc(length + 1)))
+		return errno = buffer ? ERANGE : ENOMEM, NULL;
+	buffer[0] = '/';
+	buffer[length] = 0;
+	for (node *n = working; n != &root; n = n->parent) {
+		length -= strlen(n->name);
+		memcpy(buffer + length, n->name, strlen(n->name));
+		buffer[--length] = '/';
+	}
+	return buffer;
 }
 
 static int file_type(node *n) {
@@ -188,7 +249,7 @@ static int file_type(node *n) {
 }
 
 static int describe(node *n, __wasi_filestat_t *stat) {
-	*stat = (__wasi_filestat_t){.dev = 1, .ino = (uintptr_t)n, .filetype = file_type(n), .nlink = 1, .size = n->size,
+	*stat = (__wasi_filestat_t){.dev = 1, .ino = (uintptr_t)n, .filetype = file_type(n), .nlink = n->parent != NULL, .size = n->size,
 		.atim = n->modified, .mtim = n->modified, .ctim = n->modified};
 	return 0;
 }
@@ -229,8 +290,10 @@ int WASI(fd_pwrite)(int fd, const __wasi_iovec_t *v, size_t count, int64_t at, s
 	for (*done = 0; count--; at += v->buf_len, *done += v->buf_len, v++) {
 		if (n->kind == DEVICE_STDOUT || n->kind == DEVICE_STDERR) {
 			host_write(n->kind == DEVICE_STDOUT ? STREAM_STDOUT : STREAM_STDERR, v->buf, v->buf_len);
-		} else if (n->kind == REGULAR) {
-			TRY(resize(n, at + v->buf_len > n->size ? at + v->buf_len : n->size));
+		} else if (n->kind == REGULAR && v->buf_len) {
+			int error = at > MAX_SIZE ? ENOSPC : resize(n, at + v->buf_len > n->size ? at + v->buf_len : n->size);
+			if (error)
+				return *done ? 0 : error;
 			memcpy(n->data + at, v->buf, v->buf_len);
 		}
 	}
@@ -255,8 +318,8 @@ int WASI(fd_write)(int fd, const __wasi_iovec_t *v, size_t count, size_t *done) 
 
 int WASI(fd_seek)(int fd, int64_t offset, int whence, int64_t *position) {
 	DESCRIPTOR(d, fd);
-	offset += whence == __WASI_WHENCE_CUR ? d->position : whence == __WASI_WHENCE_END ? d->node->size : 0;
-	if (offset < 0)
+	int64_t from = whence == __WASI_WHENCE_CUR ? d->position : whence == __WASI_WHENCE_END ? d->node->size : 0;
+	if (whence > __WASI_WHENCE_END || __builtin_add_overflow(from, offset, &offset) || offset < 0)
 		return EINVAL;
 	*position = d->position = offset;
 	return 0;
@@ -266,6 +329,8 @@ int WASI(fd_tell)(int fd, int64_t *position) { return WASI(fd_seek)(fd, 0, __WAS
 
 int WASI(fd_close)(int fd) {
 	DESCRIPTOR(d, fd);
+	if (fd == WORKING_FD)
+		return EBADF;
 	release(d->node);
 	d->node = NULL;
 	return 0;
@@ -298,16 +363,17 @@ int WASI(fd_filestat_set_times)(int fd, int64_t accessed, int64_t modified, int 
 	return touch(d->node, modified, flags);
 }
 
+// A directory is read in several calls, and may change between them. So the cookie is not a count but the
+// serial of the last entry read: removals shift nothing, and new names go before it and are not met.
 int WASI(fd_readdir)(int fd, char *buffer, size_t size, int64_t cookie, size_t *used) {
 	DESCRIPTOR(d, fd);
 	if (d->node->kind != DIRECTORY)
 		return ENOTDIR;
 	*used = 0;
-	int64_t index = 0;
 	for (node *n = d->node->children; n && *used < size; n = n->next) {
-		if (index++ < cookie)
+		if (cookie && n->serial >= cookie)
 			continue;
-		struct { __wasi_dirent_t head; char name[MAX_NAME]; } entry = {{index, (uintptr_t)n, strlen(n->name), file_type(n)}};
+		struct { __wasi_dirent_t head; char name[MAX_NAME]; } entry = {{n->serial, (uintptr_t)n, strlen(n->name), file_type(n)}};
 		memcpy(entry.name, n->name, entry.head.d_namlen);
 		size_t length = sizeof entry.head + entry.head.d_namlen;
 		length = length < size - *used ? length : size - *used;
@@ -317,17 +383,13 @@ int WASI(fd_readdir)(int fd, char *buffer, size_t size, int64_t cookie, size_t *
 	return 0;
 }
 
-int WASI(fd_prestat_get)(int fd, __wasi_prestat_t *stat) {
-	*stat = (__wasi_prestat_t){.u.dir.pr_name_len = 1};
-	return fd == ROOT_FD ? 0 : EBADF;
-}
-
-int WASI(fd_prestat_dir_name)(int fd, char *name, size_t length) {
-	name[0] = '/';
-	return 0;
-}
+// libc needs no directories opened for it, since every path starts from WORKING_FD.
+int WASI(fd_prestat_get)(int fd, __wasi_prestat_t *stat) { return EBADF; }
+int WASI(fd_prestat_dir_name)(int fd, char *name, size_t length) { return EBADF; }
 
 int WASI(path_open)(int at, int follow, const char *path, size_t length, int how, int64_t rights, int64_t inherited, int flags, int *fd) {
+	if (how & __WASI_OFLAGS_CREAT && how & __WASI_OFLAGS_DIRECTORY)
+		return EINVAL;
 	place p;
 	TRY(resolve(at, path, length, &p));
 	for (*fd = 0; lookup(*fd);)
@@ -339,11 +401,13 @@ int WASI(path_open)(int at, int follow, const char *path, size_t length, int how
 	if (!n) {
 		if (!(how & __WASI_OFLAGS_CREAT) || !p.directory->writable)
 			return how & __WASI_OFLAGS_CREAT ? EROFS : ENOENT;
+		if (p.slash)
+			return EISDIR;
 		if (!(n = create(p.directory, p.name, p.length, REGULAR)))
 			return ENOSPC;
-	} else if (how & __WASI_OFLAGS_EXCL) {
+	} else if (how & __WASI_OFLAGS_CREAT && how & __WASI_OFLAGS_EXCL) {
 		return EEXIST;
-	} else if (n->kind == DIRECTORY ? writes : how & __WASI_OFLAGS_DIRECTORY) {
+	} else if (n->kind == DIRECTORY ? writes || how & __WASI_OFLAGS_CREAT : how & __WASI_OFLAGS_DIRECTORY) {
 		return n->kind == DIRECTORY ? EISDIR : ENOTDIR;
 	} else if (n->kind == REGULAR && writes && !n->writable) {
 		return EROFS;
@@ -392,19 +456,23 @@ static int delete(node *n, bool directory) {
 int WASI(path_unlink_file)(int at, const char *path, size_t length) {
 	place p;
 	TRY(find(at, path, length, &p));
-	return delete(p.node, false);
+	return is_dots(&p) ? EISDIR : delete(p.node, false);
 }
 
 int WASI(path_remove_directory)(int at, const char *path, size_t length) {
 	place p;
 	TRY(find(at, path, length, &p));
-	return delete(p.node, true);
+	return is_dots(&p) ? EINVAL : delete(p.node, true);
 }
 
 int WASI(path_rename)(int from_at, const char *from_path, size_t from_length, int to_at, const char *to_path, size_t to_length) {
 	place from, to;
 	TRY(find(from_at, from_path, from_length, &from));
 	TRY(resolve(to_at, to_path, to_length, &to));
+	if (is_dots(&from) || is_dots(&to))
+		return EBUSY;
+	if (to.slash && from.node->kind != DIRECTORY)
+		return ENOTDIR;
 	if (from.node == to.node)
 		return 0;
 	if (!from.node->parent->writable || !to.directory->writable)
@@ -412,6 +480,8 @@ int WASI(path_rename)(int from_at, const char *from_path, size_t from_length, in
 	for (node *n = to.directory; n != &root; n = n->parent)
 		if (n == from.node)
 			return EINVAL;
+	// A name that is replaced keeps its place, or a reader of the directory would miss it.
+	int64_t serial = to.node ? to.node->serial : ++last_serial;
 	char *name = strndup(to.name, to.length);
 	int error = !name ? ENOSPC : to.node ? delete(to.node, from.node->kind == DIRECTORY) : 0;
 	if (error) {
@@ -419,7 +489,7 @@ int WASI(path_rename)(int from_at, const char *from_path, size_t from_length, in
 		return error;
 	}
 	detach(from.node);
-	attach(from.node, to.directory, name);
+	attach(from.node, to.directory, name, serial);
 	return 0;
 }
 

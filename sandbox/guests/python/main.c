@@ -22,11 +22,11 @@ static PyObject *module_read(PyObject *self, PyObject *args) {
 
 static PyObject *module_write(PyObject *self, PyObject *args) {
 	int stream;
-	const char *data;
-	Py_ssize_t size;
-	if (!PyArg_ParseTuple(args, "iy#", &stream, &data, &size))
+	Py_buffer data;
+	if (!PyArg_ParseTuple(args, "iy*", &stream, &data))
 		return NULL;
-	host_write(stream, data, size);
+	host_write(stream, data.buf, data.len);
+	PyBuffer_Release(&data);
 	Py_RETURN_NONE;
 }
 
@@ -38,7 +38,6 @@ static PyObject *create_module(void) { return PyModule_Create(&module); }
 EXPORT(boot) int boot(void) {
 	mount_files();
 	start_libc();
-	chdir("/tmp");
 	PyImport_AppendInittab("_host", create_module);
 
 	PyPreConfig early;

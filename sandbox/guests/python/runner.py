@@ -32,11 +32,12 @@ import _host  # type: ignore[import-not-found]
 
 # The numbers of common/host.h.
 FIELD_CODE, FIELD_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT = 1, 2, 3, 4
-STREAM_RESULT, STREAM_MESSAGE = 3, 4
+STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES = 3, 4, 5
 STATUS_OK, STATUS_EXCEPTION, STATUS_MEMORY = 0, 1, 2
 
 FILENAME = "<code>"
 RESULT = "<result>"  # a global that no program can name
+BINARY = (bytes, bytearray, memoryview)
 
 # Already imported in every call, at no cost to those that do not use them.
 PRELOADED = """bisect calendar collections copy csv encodings.ascii encodings.cp1252 encodings.latin_1 encodings.utf_8_sig
@@ -169,6 +170,12 @@ def evaluate(source: str, scope: dict[str, Any]) -> Any:
     return asyncio.run(value) if isinstance(value, types.CoroutineType) else value
 
 
+def contiguous(data: bytes | bytearray | memoryview) -> memoryview:
+    """Returns data in one piece, which takes a copy only for a view with a step."""
+    view = memoryview(data)
+    return view if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
+
+
 def readable(value: Any) -> Any:
     """Returns value in the types that JSON has."""
     if type(value) in (str, int, bool, types.NoneType):
@@ -191,10 +198,11 @@ def readable(value: Any) -> Any:
         case decimal.Decimal():
             return format(value, "f") if value.is_finite() and abs(value.adjusted()) < 100 else str(value)
         case bytes() | bytearray() | memoryview():
+            data = contiguous(value)
             try:
-                return str(value, "utf-8")
+                return str(data, "utf-8")
             except UnicodeDecodeError:
-                return "base64:" + base64.b64encode(value).decode()
+                return "base64:" + base64.b64encode(data).decode()
         case set() | frozenset():
             try:
                 return readable(sorted(value))
@@ -304,6 +312,8 @@ def run() -> int:
             if stop.code not in (None, 0):
                 raise
             value = None
+        if isinstance(value, BINARY):
+            _host.write(STREAM_BYTES, contiguous(value))
         _host.write(STREAM_RESULT, to_json(value))
     except BaseException as error:  # noqa: BLE001
         reserve.clear()

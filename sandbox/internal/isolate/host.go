@@ -13,7 +13,7 @@ import (
 // This file is everything that a guest can ask of the host. guests/common/host.h is its other side.
 
 const (
-	// MaxOutput bounds stdout and stderr together, and MaxResult a result, in bytes.
+	// MaxOutput bounds stdout and stderr together, and MaxResult each form of a result, in bytes.
 	MaxOutput = 1 << 20
 	MaxResult = 32 << 20
 
@@ -39,6 +39,7 @@ const (
 	streamStderr
 	streamResult
 	streamMessage
+	streamBytes
 )
 
 const (
@@ -181,6 +182,11 @@ func (c *call) write(_ context.Context, mem api.Memory, stack []uint64) error {
 		return appendUpTo(&c.Result, data, MaxResult, ErrResultLimit)
 	case streamMessage:
 		return appendUpTo(&c.Message, data, maxMessage, nil)
+	case streamBytes:
+		if c.Bytes == nil {
+			c.Bytes = []byte{}
+		}
+		return appendUpTo(&c.Bytes, data, MaxResult, ErrResultLimit)
 	}
 	return errBadRequest
 }

@@ -66,6 +66,8 @@ type Job struct {
 type Outcome struct {
 	Stdout, Stderr, Result, Message []byte
 
+	Bytes []byte // a binary result; nil unless the guest wrote one, however short
+
 	Status        uint32 // what the export returned
 	Stopped       error  // or why it did not return: one of this package's errors, or a trap
 	MemoryRefused bool
