@@ -24,6 +24,10 @@ const (
 	// MaxBytes bounds an agent file, a script and an input.
 	MaxBytes = 1 << 20
 
+	// maxValues bounds the memory that a server spends on reading an agent or a
+	// script. As compact JSON, GitHub's OpenAPI document has under 40,000 a MB.
+	maxValues = 100_000
+
 	maxOpenAPIBytes = 32 << 20
 )
 
@@ -44,7 +48,7 @@ func Parse(name string, data []byte) (*agent.Agent, []string, error) {
 }
 
 func parse(f *file, data []byte) (*agent.Agent, []string, error) {
-	root, err := f.root(data)
+	root, err := f.root(data, maxValues)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -52,7 +56,7 @@ func parse(f *file, data []byte) (*agent.Agent, []string, error) {
 	f.templates = map[string]bool{}
 	if root.node.Kind != yamljson.Map {
 		root.errorf("an agent file is a map with the keys name and model, not %s: `cordon init` writes one to start from", describe(root.node))
-	} else if decode(root, reflect.ValueOf(a).Elem()); len(f.errors) == 0 {
+	} else if decode(root, reflect.ValueOf(a).Elem()); f.errors.count == 0 {
 		checkAgent(root, a)
 	}
 	if err := f.err(); err != nil {
@@ -62,6 +66,8 @@ func parse(f *file, data []byte) (*agent.Agent, []string, error) {
 		return nil, nil, err
 	} else if len(stored) > MaxBytes {
 		return nil, nil, fmt.Errorf("%s: with its files inlined the agent has %d bytes, and the limit is 1 MB: list fewer operations, or shorten it", text.Line(f.name), len(stored))
+	} else if values, _ := text.MeasureJSON(stored); values > maxValues {
+		return nil, nil, fmt.Errorf("%s: with its files inlined the agent has %d values, and the limit is %d: list fewer operations, or shorten it", text.Line(f.name), values, maxValues)
 	}
 	return a, f.format(f.warnings), nil
 }
@@ -78,7 +84,7 @@ func LoadScript(path string) ([]agent.ScriptTurn, error) {
 // ParseScript reads the model's turns from a YAML or JSON list.
 func ParseScript(name string, data []byte) ([]agent.ScriptTurn, error) {
 	f := &file{name: name}
-	root, err := f.root(data)
+	root, err := f.root(data, maxValues)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +109,7 @@ func LoadInput(path string) (json.RawMessage, error) {
 		return nil, err
 	}
 	f := &file{name: path}
-	root, err := f.root(data)
+	root, err := f.root(data, yamljson.MaxValues)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cordon/cordon/internal/agent"
 	"github.com/cordon/cordon/internal/yamljson"
@@ -90,13 +91,14 @@ func decodeList(at place, v reflect.Value) {
 		}
 		count = 1
 	}
+	v.Grow(count)
+	v.SetLen(count)
 	for i := range count {
-		item := reflect.New(v.Type().Elem()).Elem()
-		if !at.entry(i).given() {
-			at.entry(i).errorf("is empty: fill it in or remove it")
+		entry := at.entry(i)
+		if !entry.given() {
+			entry.errorf("is empty: fill it in or remove it")
 		}
-		decode(at.entry(i), item)
-		v.Set(reflect.Append(v, item))
+		decode(entry, v.Index(i))
 	}
 }
 
@@ -159,11 +161,17 @@ func unknownKey(at place, key string, known []string) {
 	}
 }
 
+var knownKeys sync.Map // by type
+
 func keysOf(t reflect.Type) []string {
+	if keys, ok := knownKeys.Load(t); ok {
+		return keys.([]string)
+	}
 	keys := make([]string, t.NumField())
 	for i := range keys {
 		keys[i], _, _ = strings.Cut(t.Field(i).Tag.Get("json"), ",")
 	}
+	knownKeys.Store(t, keys)
 	return keys
 }
 
@@ -236,8 +244,8 @@ func decodeScript(at place) (script []agent.ScriptTurn) {
 		at.errorf("a script is a list of one or more turns, each %s", shape)
 		return nil
 	}
-	before := len(at.file.errors)
-	if decodeList(at, reflect.ValueOf(&script).Elem()); len(at.file.errors) > before {
+	before := at.file.errors.count
+	if decodeList(at, reflect.ValueOf(&script).Elem()); at.file.errors.count > before {
 		return nil
 	}
 	for i, turn := range script {

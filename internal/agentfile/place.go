@@ -1,10 +1,10 @@
 package agentfile
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -12,15 +12,20 @@ import (
 	"github.com/cordon/cordon/internal/yamljson"
 )
 
-// maxFindings is about a screenful.
-const maxFindings = 12
+const (
+	// maxFindings is about a screenful.
+	maxFindings = 12
+
+	// maxPath bounds the path that is built for every value, however deep.
+	maxPath = 200
+)
 
 // file gathers what is found in one file.
 type file struct {
 	name string
 	dir  string // where the files that it names are; "" forbids reading them
 
-	errors, warnings []finding
+	errors, warnings findings
 	templates        map[string]bool // the paths where secrets are filled in
 }
 
@@ -29,11 +34,30 @@ type finding struct {
 	message string
 }
 
-func (f *file) root(data []byte) (place, error) {
+// findings counts all that is found, and keeps those that will be shown.
+type findings struct {
+	count int
+	first []finding // by line
+}
+
+func (f *findings) add(at place, format string, args ...any) {
+	f.count++
+	i := sort.Search(len(f.first), func(i int) bool { return f.first[i].line > at.line })
+	if i == maxFindings {
+		return
+	}
+	message := fmt.Sprintf(format, args...)
+	if at.path != "" {
+		message = at.path + ": " + message
+	}
+	f.first = slices.Insert(f.first, i, finding{at.line, message})[:min(f.count, maxFindings)]
+}
+
+func (f *file) root(data []byte, values int) (place, error) {
 	if len(data) > MaxBytes {
 		return place{}, tooLarge(f.name, MaxBytes)
 	}
-	node, err := yamljson.Parse(data)
+	node, err := yamljson.ParseUpTo(data, values)
 	if err != nil {
 		return place{}, inFile(f.name, err)
 	}
@@ -49,20 +73,19 @@ func inFile(name string, err error) error {
 }
 
 func (f *file) err() error {
-	if len(f.errors) == 0 {
+	if f.errors.count == 0 {
 		return nil
 	}
 	return errors.New(strings.Join(f.format(f.errors), "\n"))
 }
 
-func (f *file) format(findings []finding) []string {
-	slices.SortStableFunc(findings, func(a, b finding) int { return cmp.Compare(a.line, b.line) })
+func (f *file) format(all findings) []string {
 	var lines []string
-	for i, found := range findings {
-		if i == maxFindings {
-			return append(lines, text.Line(fmt.Sprintf("%s: and %d more", f.name, len(findings)-i)))
-		}
+	for _, found := range all.first {
 		lines = append(lines, text.Line(fmt.Sprintf("%s:%d: %s", f.name, found.line, strings.Join(strings.Fields(found.message), " "))))
+	}
+	if more := all.count - len(all.first); more > 0 {
+		lines = append(lines, text.Line(fmt.Sprintf("%s: and %d more", f.name, more)))
 	}
 	return lines
 }
@@ -88,7 +111,14 @@ func (p place) key(name string) place {
 }
 
 func (p place) pathTo(key string) string {
-	return strings.TrimPrefix(p.path+"."+text.Cut(key, 60), ".")
+	return strings.TrimPrefix(p.below("."+text.Cut(key, 60)), ".")
+}
+
+func (p place) below(step string) string {
+	if len(p.path) > maxPath {
+		return p.path
+	}
+	return text.Cut(p.path+step, maxPath)
 }
 
 // entry is the place of a list's item or a map's value, by position.
@@ -99,27 +129,15 @@ func (p place) entry(i int) place {
 	case p.node.Kind == yamljson.Map:
 		return place{p.file, p.node.Items[i], p.pathTo(p.node.Keys[i].Text), p.node.Keys[i].Line}
 	}
-	return place{p.file, p.node.Items[i], fmt.Sprintf("%s[%d]", p.path, i), p.node.Items[i].Line}
+	return place{p.file, p.node.Items[i], p.below("[" + strconv.Itoa(i) + "]"), p.node.Items[i].Line}
 }
 
 // given reports whether the file has a value here.
 func (p place) given() bool { return p.node != nil && p.node.Kind != yamljson.Null }
 
-func (p place) errorf(format string, args ...any) {
-	p.file.errors = append(p.file.errors, p.finding(format, args...))
-}
+func (p place) errorf(format string, args ...any) { p.file.errors.add(p, format, args...) }
 
-func (p place) warnf(format string, args ...any) {
-	p.file.warnings = append(p.file.warnings, p.finding(format, args...))
-}
-
-func (p place) finding(format string, args ...any) finding {
-	message := fmt.Sprintf(format, args...)
-	if p.path != "" {
-		message = p.path + ": " + message
-	}
-	return finding{p.line, message}
-}
+func (p place) warnf(format string, args ...any) { p.file.warnings.add(p, format, args...) }
 
 // report records err, if there is one.
 func (p place) report(err error) {
@@ -182,9 +200,9 @@ func nearest(word string, known []string) (best string, isSlip bool) {
 
 // distance is Levenshtein's.
 func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+	row := make([]int, 0, 32) // a constant size stays off the heap
+	for j := range len(b) + 1 {
+		row = append(row, j)
 	}
 	for i := range len(a) {
 		diagonal := row[0]

@@ -63,7 +63,7 @@ func checkSecretName(at place, name string) {
 
 // checkStraySecrets refuses a ${secret:NAME} that would be sent as it is written.
 func checkStraySecrets(root place, a *agent.Agent) {
-	if len(root.file.errors) > 0 {
+	if root.file.errors.count > 0 {
 		return // some templates may not have been reached
 	}
 	typed := map[string]bool{}

@@ -31,9 +31,9 @@ func checkTool(at place, t *agent.Tool, names map[string]int, safeMode bool) {
 	if !oneOf(at.key("type"), &t.Type, agent.CodeExecution, agent.APICall, agent.Connector, agent.MCP, agent.Browser) {
 		return
 	}
-	before := len(at.file.errors)
+	before := at.file.errors.count
 	onlyKeys(at, "a tool of type "+t.Type, strings.Fields("type name description "+toolKeys[t.Type])...)
-	if len(at.file.errors) > before {
+	if at.file.errors.count > before {
 		return
 	}
 	if !at.key("name").given() && (t.Type == agent.CodeExecution || t.Type == agent.Browser) {
@@ -60,7 +60,7 @@ func checkTool(at place, t *agent.Tool, names map[string]int, safeMode bool) {
 		checkAPICall(at, t)
 	case agent.Connector:
 		checkConnector(at, t)
-		if len(at.file.errors) == before {
+		if at.file.errors.count == before {
 			importOpenAPI(at, t)
 		}
 	case agent.MCP:

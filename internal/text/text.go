@@ -2,6 +2,7 @@
 package text
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -14,21 +15,25 @@ import (
 )
 
 // Decode returns a file as UTF-8 with no byte-order mark and Unix line ends.
+// Only the mark selects another encoding: none is guessed.
 func Decode(file []byte) ([]byte, error) {
 	decoded, _, err := transform.Bytes(xunicode.BOMOverride(encoding.Nop.NewDecoder()), file)
 	if err != nil {
 		return nil, err
 	}
-	s := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
-	if strings.ContainsRune(s, 0) {
+	if bytes.IndexByte(decoded, '\r') >= 0 {
+		decoded = bytes.ReplaceAll(bytes.ReplaceAll(decoded, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
+	if bytes.IndexByte(decoded, 0) >= 0 {
 		return nil, errors.New("the file holds NUL bytes, as UTF-16 without a byte-order mark does: save it as UTF-8")
 	}
-	for i, line := range strings.Split(s, "\n") {
-		if !utf8.ValidString(line) {
-			return nil, fmt.Errorf("line %d is not valid UTF-8: save the file as UTF-8", i+1)
+	number := 0
+	for line := range bytes.Lines(decoded) {
+		if number++; !utf8.Valid(line) {
+			return nil, fmt.Errorf("line %d is not valid UTF-8: save the file as UTF-8", number)
 		}
 	}
-	return []byte(s), nil
+	return decoded, nil
 }
 
 // Visible spells out, as <U+202E>, each character that would hide text,

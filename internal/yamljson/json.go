@@ -16,6 +16,8 @@ type jsonReader struct {
 	at   int
 	line int
 	keep bool // build the nodes
+
+	values budget
 }
 
 // next moves to the next value or closing bracket, and returns its first byte.
@@ -33,6 +35,9 @@ func (r *jsonReader) next() byte {
 
 func (r *jsonReader) value(depth int) (*Node, error) {
 	first := r.next()
+	if err := r.values.spend(1, r.line); err != nil {
+		return nil, err
+	}
 	if first == '{' || first == '[' {
 		return r.collection(first, depth+1)
 	}
@@ -120,7 +125,7 @@ func explainJSON(data []byte) error {
 		return errorAt(0, "not valid JSON")
 	}
 	at := max(int(syntax.Offset)-1, 0)
-	line := 1 + bytes.Count(data[:at], []byte("\n"))
+	line := lineAt(data, at)
 	found, _ := utf8.DecodeRune(data[at:])
 	problem := syntax.Error()
 	switch {

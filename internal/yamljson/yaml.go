@@ -9,15 +9,12 @@ import (
 	"sort"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cordon/cordon/internal/text"
 )
-
-// aliasAllowance is how many bytes aliases may add to a document, beyond
-// three times its own size.
-const aliasAllowance = 1 << 20
 
 // The parser reads YAML 1.2 but refuses a file that says so.
 var versionDirective = regexp.MustCompile(`^((?:#.*\n|\s)*%YAML 1\.)2`)
@@ -31,7 +28,11 @@ var (
 	hasStandIn    = regexp.MustCompile(`(?i)\x{FDD0}|\\u0*FDD0`)
 )
 
-func parseYAML(data []byte) (*Node, error) {
+func parseYAML(data []byte, limit int) (*Node, error) {
+	values := budget{limit: limit}
+	if err := cmp.Or(values.spendOnYAML(data), checkTagDirectives(data)); err != nil {
+		return nil, err
+	}
 	if m := versionDirective.FindSubmatch(data); m != nil {
 		data[len(m[1])] = '1'
 	}
@@ -43,17 +44,15 @@ func parseYAML(data []byte) (*Node, error) {
 	}
 	switch {
 	case err != nil:
-		return nil, explainYAML(data, err)
+		return nil, explainYAML(data, values.spent, err)
 	case len(documents) == 0:
 		return nil, errorAt(0, "the file is empty")
 	case len(documents) > 1:
 		return nil, errorAt(documents[1].Line, "a second YAML document starts here: keep one, or remove the ---")
 	}
-	c := converter{anchored: map[*yaml.Node]*anchor{}, room: aliasAllowance + 3*len(data), swapped: swapped}
+	c := converter{anchored: map[*yaml.Node]*anchor{}, room: aliasAllowance + 3*len(data), values: values, swapped: swapped}
 	if loneTag.Match(data) {
-		for line := range strings.Lines(string(data)) {
-			c.source = append(c.source, []rune(line))
-		}
+		c.source = cursor{data, 1, 1}
 	}
 	return c.convert(documents[0], 0)
 }
@@ -79,23 +78,37 @@ func readDocuments(data []byte) (documents []*yaml.Node, err error) {
 type converter struct {
 	anchored map[*yaml.Node]*anchor
 	size     int // of the document so far, as if expanded
+	count    int // of its values, likewise
 	room     int // left for aliases
+	values   budget
 	deepest  int
-	source   [][]rune // the lines, if any might have a lone !
-	swapped  bool     // questionStandIn stands for ?
+	source   cursor // empty unless the file might have a lone !
+	swapped  bool   // questionStandIn stands for ?
 }
 
 // YAML drops a lone ! before a value without a word, which would turn the
 // condition "! has(x)" into its opposite.
 var loneTag = regexp.MustCompile(`!\s`)
 
-func (c *converter) hasLoneTag(y *yaml.Node) bool {
-	return y.Line <= len(c.source) && y.Column <= len(c.source[y.Line-1]) && c.source[y.Line-1][y.Column-1] == '!'
+// cursor reads the file alongside its values, which come in order.
+type cursor struct {
+	rest         []byte
+	line, column int
+}
+
+func (c *cursor) hasTag(y *yaml.Node) bool {
+	for len(c.rest) > 0 && (c.line < y.Line || c.line == y.Line && c.column < y.Column) {
+		r, size := utf8.DecodeRune(c.rest)
+		if c.rest, c.column = c.rest[size:], c.column+1; r == '\n' {
+			c.line, c.column = c.line+1, 1
+		}
+	}
+	return c.line == y.Line && c.column == y.Column && bytes.HasPrefix(c.rest, []byte("!"))
 }
 
 type anchor struct {
-	node         *Node
-	size, height int
+	node                *Node
+	size, count, height int
 }
 
 func (c *converter) convert(y *yaml.Node, depth int) (*Node, error) {
@@ -111,17 +124,22 @@ func (c *converter) convert(y *yaml.Node, depth int) (*Node, error) {
 		if c.deepest > maxDepth {
 			return nil, tooDeep(y.Line)
 		}
-		return a.node, nil
+		c.count += a.count
+		return a.node, c.values.spend(a.count, y.Line)
 	}
 
-	sizeBefore, deepestBefore := c.size, c.deepest
-	c.size, c.deepest = c.size+len(y.Value)+3, depth
+	sizeBefore, countBefore, deepestBefore := c.size, c.count, c.deepest
+	c.size, c.deepest = c.size+storedSize(y.Value), depth
 	n, err := c.content(y, depth)
+	if err != nil {
+		return nil, err
+	}
+	c.count += len(n.Items)
 	if y.Anchor != "" {
-		c.anchored[y] = &anchor{n, c.size - sizeBefore, c.deepest - depth}
+		c.anchored[y] = &anchor{n, c.size - sizeBefore, c.count - countBefore, c.deepest - depth}
 	}
 	c.deepest = max(c.deepest, deepestBefore)
-	return n, err
+	return n, nil
 }
 
 func (c *converter) content(y *yaml.Node, depth int) (*Node, error) {
@@ -131,7 +149,7 @@ func (c *converter) content(y *yaml.Node, depth int) (*Node, error) {
 		default:
 			return nil, errorAt(y.Line, "the YAML tag %s is not supported: put a value that starts with ! in quotes", text.Line(text.Cut(y.Tag, 40)))
 		}
-	} else if y.Kind == yaml.ScalarNode && c.hasLoneTag(y) {
+	} else if y.Kind == yaml.ScalarNode && c.source.hasTag(y) {
 		return nil, errorAt(y.Line, "YAML would drop this !: put a value that starts with ! in quotes")
 	}
 	if y.Kind == yaml.ScalarNode {
@@ -145,9 +163,10 @@ func (c *converter) content(y *yaml.Node, depth int) (*Node, error) {
 	}
 	children := make([]*Node, len(y.Content))
 	for i, child := range y.Content {
-		if y.Kind == yaml.MappingNode && i%2 == 1 && child.Value == "" {
-			child.LineComment = cmp.Or(child.LineComment, y.Content[i-1].LineComment) // a blank's is on its key
+		if y.Kind == yaml.MappingNode && i%2 == 0 && y.Content[i+1].Value == "" {
+			y.Content[i+1].LineComment = cmp.Or(y.Content[i+1].LineComment, child.LineComment) // a blank's is on its key
 		}
+		y.Content[i] = nil // so that the two trees are never both held whole
 		var err error
 		if children[i], err = c.convert(child, depth+1); err != nil {
 			return nil, err
@@ -156,12 +175,13 @@ func (c *converter) content(y *yaml.Node, depth int) (*Node, error) {
 	if y.Kind == yaml.SequenceNode {
 		return &Node{Kind: List, Line: y.Line, Items: children}, nil
 	}
-	return mapping(y.Line, children)
+	return c.mapping(y.Line, children)
 }
 
-func mapping(line int, pairs []*Node) (*Node, error) {
-	n := &Node{Kind: Map, Line: line}
-	lines := map[string]int{}
+func (c *converter) mapping(line int, pairs []*Node) (*Node, error) {
+	size := len(pairs) / 2
+	n := &Node{Kind: Map, Line: line, Keys: make([]*Node, 0, size), Items: make([]*Node, 0, size)}
+	lines := make(map[string]int, size)
 	var merged []*Node
 	for i := 0; i < len(pairs); i += 2 {
 		key, value := pairs[i], pairs[i+1]
@@ -184,6 +204,9 @@ func mapping(line int, pairs []*Node) (*Node, error) {
 	for _, from := range merged {
 		if from.Kind != Map {
 			return nil, errorAt(from.Line, "<< merges only maps: give it an alias of one, such as *defaults")
+		}
+		if err := c.values.spend(len(from.Keys), line); err != nil {
+			return nil, err
 		}
 		for i, key := range from.Keys {
 			if _, ok := lines[key.Text]; !ok {
@@ -247,7 +270,7 @@ func jsonNumber(s string) string {
 
 var errorPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 
-func explainYAML(data []byte, err error) error {
+func explainYAML(data []byte, values int, err error) error {
 	m := errorPrefix.FindStringSubmatch(err.Error())
 	if m == nil {
 		return errorAt(0, "not valid YAML: %v", err)
@@ -259,23 +282,23 @@ func explainYAML(data []byte, err error) error {
 	}
 
 	// The parser names the line where the enclosing block began. The fault is
-	// on the first line that makes it fail in the same way.
-	const maxSearched = 1 << 20
-	var source, before string
-	if len(data) <= maxSearched {
-		lines := bytes.SplitAfter(data, []byte("\n"))
-		at := sort.Search(len(lines)-1, func(i int) bool {
-			_, cut := readDocuments(bytes.Join(lines[:i+1], nil))
-			return cut != nil && cut.Error() == err.Error()
-		})
-		line, source, before = at+1, string(lines[at]), string(lines[max(at-1, 0)])
+	// on the first line that makes it fail in the same way. Each try parses the
+	// file again, so a large one is not searched.
+	const maxSearchedBytes, maxSearchedValues = 256 << 10, 10_000
+	if len(data) > maxSearchedBytes || values > maxSearchedValues {
+		return errorAt(max(line, 1), "not valid YAML, here or below (%s): %s", text.Cut(problem, 120), fixFor(problem, ""))
 	}
-	if falseSpace.MatchString(source) {
-		return errorAt(line, replaceSpaces)
-	} else if falseSpace.MatchString(before) {
-		return errorAt(line-1, replaceSpaces)
+	lines := bytes.SplitAfter(data, []byte("\n"))
+	at := sort.Search(len(lines)-1, func(i int) bool {
+		_, cut := readDocuments(bytes.Join(lines[:i+1], nil))
+		return cut != nil && cut.Error() == err.Error()
+	})
+	if falseSpace.Match(lines[at]) {
+		return errorAt(at+1, replaceSpaces)
+	} else if at > 0 && falseSpace.Match(lines[at-1]) {
+		return errorAt(at, replaceSpaces)
 	}
-	return errorAt(line, "not valid YAML (%s): %s", text.Cut(problem, 120), fixFor(problem, source))
+	return errorAt(at+1, "not valid YAML (%s): %s", text.Cut(problem, 120), fixFor(problem, string(lines[at])))
 }
 
 func fixFor(problem, line string) string {

@@ -12,11 +12,8 @@ import (
 	"github.com/cordon/cordon/internal/text"
 )
 
-// maxDepth is several times what the deepest real OpenAPI documents need.
-const maxDepth = 200
-
 // Kind is the JSON type of a value.
-type Kind int
+type Kind uint8
 
 // The kinds.
 const (
@@ -31,10 +28,6 @@ const (
 // Node is a value. A YAML alias shares its anchor's node.
 type Node struct {
 	Kind Kind
-	Line int
-
-	// Text is a string's content, or any other scalar as it was written.
-	Text string
 
 	// Bare marks a YAML scalar with no quotes or tag, whose Kind is a guess.
 	Bare bool
@@ -42,6 +35,11 @@ type Node struct {
 	// CutShort marks bare text, or a blank, before a comment that may have been
 	// meant as part of it: post to #finance.
 	CutShort bool
+
+	Line int
+
+	// Text is a string's content, or any other scalar as it was written.
+	Text string
 
 	Keys  []*Node // a map's keys, in order
 	Items []*Node // a list's items, or the value of each key
@@ -64,24 +62,23 @@ func errorAt(line int, format string, args ...any) error {
 	return &Error{line, fmt.Sprintf(format, args...)}
 }
 
-func tooDeep(line int) error {
-	return errorAt(line, "values are nested deeper than the limit of %d levels: flatten them", maxDepth)
-}
-
 func duplicate(key string, line, first int) error {
 	return errorAt(line, "duplicate key %q, first given on line %d: keep one", text.Cut(key, 80), first)
 }
 
 // Parse reads one YAML or JSON document. Its errors are of type *[Error].
-func Parse(file []byte) (*Node, error) {
+func Parse(file []byte) (*Node, error) { return ParseUpTo(file, MaxValues) }
+
+// ParseUpTo is Parse with a lower limit of values.
+func ParseUpTo(file []byte, limit int) (*Node, error) {
 	data, isJSON, err := decode(file)
 	switch {
 	case err != nil:
 		return nil, err
 	case isJSON:
-		return (&jsonReader{data: data, line: 1, keep: true}).value(0)
+		return (&jsonReader{data: data, line: 1, keep: true, values: budget{limit: limit}}).value(0)
 	}
-	return parseYAML(data)
+	return parseYAML(data, limit)
 }
 
 // ToJSON returns a YAML or JSON document as compact JSON, with its keys in
@@ -93,14 +90,14 @@ func ToJSON(file []byte, booleanKeys ...string) ([]byte, error) {
 		return nil, err
 	}
 	if !isJSON {
-		root, err := parseYAML(data)
+		root, err := parseYAML(data, MaxValues)
 		if err != nil {
 			return nil, err
 		}
 		root.readBooleans(booleanKeys)
 		return root.JSON(), nil
 	}
-	if _, err := (&jsonReader{data: data, line: 1}).value(0); err != nil {
+	if _, err := (&jsonReader{data: data, line: 1, values: budget{limit: MaxValues}}).value(0); err != nil {
 		return nil, err
 	}
 	var compact bytes.Buffer

@@ -28,6 +28,12 @@ func TestToJSON(t *testing.T) {
 		{"{a: 1, b: [2,],}", `{"a":1,"b":[2]}`},
 		{"a: 5\u00a0kg", "{\"a\":\"5\u00a0kg\"}"},
 		{"7", "7"},
+
+		// go.yaml.in/yaml/v4 refuses these, or reads them otherwise.
+		{`a: "it\'s"`, `{"a":"it's"}`},
+		{`a: "b"# note`, `{"a":"b"}`},
+		{"{separator: -}", `{"separator":"-"}`},
+		{"[Note:, x]", `["Note:","x"]`},
 	} {
 		utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.TrimPrefix(tt[0], "\uFEFF"))
 		for _, file := range []string{tt[0], utf16} {
@@ -50,6 +56,9 @@ func TestRefusals(t *testing.T) {
 		{"a: 1\nb: 2\na: 3", `line 3: duplicate key "a", first given on line 1`},
 		{"{\"a\": 1,\n\"\\u0061\": 2}", `line 2: duplicate key "a"`},
 		{"1: x\n'1': y", "duplicate key"},
+		{"[" + strings.Repeat("0,", MaxValues) + "0]", "line 1: the file passes the limit of 1000000 values"},
+		{strings.Repeat("-\n", MaxValues+1), "line 1000001: the file passes the limit of 1000000 values"},
+		{strings.Repeat("-\u2028", MaxValues+1), "limit of 1000000 values"},
 		{bomb, "aliases expand past the limit"},
 		{mergeBomb, "aliases expand past the limit"},
 		{chain, "line 200: values are nested deeper"},
@@ -62,6 +71,7 @@ func TestRefusals(t *testing.T) {
 		{"a: .nan", "JSON has no .nan"},
 		{"a: !Ref b", "tag !Ref"},
 		{"a: 1\nwhé: ! has(x)", "line 2: YAML would drop this !"},
+		{"a:\nb: [é, {c: }, ! d]", "line 2: YAML would drop this !"},
 		{"a:\u00a01\nb: 2", "line 1: a no-break"},
 		{"a:\n\u00a0\u00a0b: 2", "line 2: a no-break"},
 		{"a:\n  -\u00a0b", "line 2: a no-break"},
