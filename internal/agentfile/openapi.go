@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"net/http"
 	"slices"
 
 	"github.com/cordon/cordon/internal/agent"
@@ -84,14 +83,7 @@ func (e *explanation) connector(t *agent.Tool) string {
 			e.line("Calls only these operations at %s:", server)
 			servers = append(servers, server)
 		}
-		listed := func(names []string) bool {
-			return slices.Contains(names, def.Operation) || slices.Contains(names, op.Route())
-		}
-		effect := tool.Write
-		if !listed(t.Writes) && (op.Method == http.MethodGet || listed(t.ReadOnly)) {
-			effect = tool.Read
-		}
-		e.line("  %-5s  %s (%s)", effect, op.Route(), def.Operation)
+		e.line("  %-5s  %s (%s)", op.Effect(*t, def.Operation), op.Route(), def.Operation)
 	}
 	return join(slices.Compact(slices.Sorted(slices.Values(servers))), "and")
 }

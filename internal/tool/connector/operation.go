@@ -69,9 +69,9 @@ type Body struct {
 // Route is the name that any operation goes by beside its id: GET /orders/{id}.
 func (o Operation) Route() string { return o.Method + " " + o.Path }
 
-// effect is a read only for a GET, unless the entry says otherwise. If it says
+// Effect is a read only for a GET, unless the entry says otherwise. If it says
 // both, the operation is a write.
-func (o Operation) effect(spec agent.Tool, id string) tool.Effect {
+func (o Operation) Effect(spec agent.Tool, id string) tool.Effect {
 	listed := func(names []string) bool { return slices.Contains(names, id) || slices.Contains(names, o.Route()) }
 	if !listed(spec.Writes) && (o.Method == "GET" || listed(spec.ReadOnly)) {
 		return tool.Read

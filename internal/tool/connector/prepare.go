@@ -20,7 +20,7 @@ func Prepare(call tool.Call) (tool.Request, error) {
 	if err := json.Unmarshal(call.Definition.Detail, &op); err != nil {
 		return tool.Request{}, fmt.Errorf("reading the definition of %s: %w", call.Definition.Name, err)
 	}
-	effect := op.effect(call.Spec, call.Definition.Operation)
+	effect := op.Effect(call.Spec, call.Definition.Operation)
 	req, err := op.prepare(call, effect)
 	req.Effect = effect // so that the record counts a refused write as a write
 	return req, err
