@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/egress"
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/schema"
 	"github.com/cordon/cordon/internal/tool"
 )
@@ -49,20 +50,51 @@ func line(req tool.Request) string {
 func TestPrepare(t *testing.T) {
 	const post = "write POST https://pay.test/v1 "
 	for arguments, want := range map[string]string{
-		`{"method":"get","url":"/a?z=1","query":{"id":[1,2],"at":{"gt":1.50},"no":null,"q":"a&b"}}`: "read GET https://pay.test/v1/a?at%5Bgt%5D=1.50&id=1&id=2&q=a%26b&z=1",
+		`{"method":"get","url":"/a?z=1","query":{"id":[1,2],"at":{"gt":1.50},"no":null,"q":"a&b"}}`: "read GET https://pay.test/v1/a?z=1&id=1&id=2&at%5Bgt%5D=1.50&q=a%26b",
 
 		`{"method":"GET","url":"","query":null,"body":{},"form":{},"body_from":""}`: "read GET https://pay.test/v1",
 		`{"method":"HEAD","url":"https://files.test/a"}`:                            "write HEAD https://files.test/a",
-		`{"method":"POST","body":{"n":12345678901234567890,"\u0061":"<é>"}}`:        post + `application/json {"a":"<é>","n":12345678901234567890}`,
+		`{"method":"POST","body":{"n":12345678901234567890,"\u0061":"<é>"}}`:        post + `application/json {"n":12345678901234567890,"a":"<é>"}`,
 		`{"method":"POST","body":{}}`:                                               post + `application/json {}`,
 		`{"method":"POST","body":" {\"amount\": 5}"}`:                               post + `application/json {"amount":5}`,
 		`{"method":"POST","body":"[draft] hello"}`:                                  post + `text/plain; charset=utf-8 [draft] hello`,
-		`{"method":"POST","form":{"metadata":{"order":"7"},"items":[{"n":1}]}}`:     post + `application/x-www-form-urlencoded items[0][n]=1&metadata[order]=7`,
+		`{"method":"POST","form":{"metadata":{"order":"7"},"items":[{"n":1}]}}`:     post + `application/x-www-form-urlencoded metadata[order]=7&items[0][n]=1`,
 		`{"method":"POST","body_from":"t1c1"}`:                                      post + `text/csv a,b`,
 		`{"method":"POST","body_from":"t1c2"}`:                                      post + `application/json {"amount": 5}`,
 	} {
 		if req, err := attempt(t, payments, arguments); err != nil || line(req) != want {
 			t.Errorf("%s:\n got %s, %v\nwant %s", arguments, line(req), err, want)
+		}
+	}
+}
+
+func TestOrderIsAsWritten(t *testing.T) {
+	const sort = `{"sort":{"score":-1,"created":1},"by":[{"z":1,"a":2}]}`
+	for arguments, want := range map[string]string{
+		`"body":` + sort:               sort,
+		fmt.Sprintf(`"body":%q`, sort): sort,
+		`"form":` + sort:               "sort[score]=-1&sort[created]=1&by[0][z]=1&by[0][a]=2",
+		`"query":` + sort:              "?sort%5Bscore%5D=-1&sort%5Bcreated%5D=1&by%5B0%5D%5Bz%5D=1&by%5B0%5D%5Ba%5D=2",
+		`"url":"?z=1&a=2&z=3"`:         "?z=1&a=2&z=3",
+	} {
+		if req, err := attempt(t, payments, `{"method":"POST",`+arguments+`}`); err != nil || !strings.HasSuffix(line(req), want) {
+			t.Errorf("%s:\n got %s, %v\nwant %s", arguments, line(req), err, want)
+		}
+	}
+}
+
+func TestOrderDoesNotMakeAnotherWrite(t *testing.T) {
+	for _, part := range []string{"body", "form", "query"} {
+		fingerprint := func(value string) string {
+			req, err := attempt(t, payments, fmt.Sprintf(`{"method":"POST",%q:%s}`, part, value))
+			facts, problem := policy.Inspect(req)
+			if err != nil || problem != nil {
+				t.Fatal(err, problem)
+			}
+			return facts.Fingerprint()
+		}
+		if fingerprint(`{"id":[1,2],"sort":{"b":1,"a":2}}`) != fingerprint(`{"sort":{"a":2,"b":1},"id":[1,2]}`) {
+			t.Errorf("%s: the fingerprints differ", part)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -21,19 +20,28 @@ const plainText = "text/plain; charset=utf-8"
 var methods = []string{"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"}
 
 type arguments struct {
-	Method   string         `json:"method"`
-	URL      string         `json:"url"`
-	Query    map[string]any `json:"query"`
-	Body     any            `json:"body"`
-	Form     map[string]any `json:"form"`
-	BodyFrom string         `json:"body_from"`
+	Method, URL, BodyFrom string
+	Query, Form           outbound.Object
+	Body                  any
+}
+
+// readArguments leaves the check of their types to the schema.
+func readArguments(data []byte) (args arguments, err error) {
+	given, err := outbound.ParseArguments(data)
+	args.Method, _ = given.Get("method").(string)
+	args.URL, _ = given.Get("url").(string)
+	args.BodyFrom, _ = given.Get("body_from").(string)
+	args.Query, _ = given.Get("query").(outbound.Object)
+	args.Form, _ = given.Get("form").(outbound.Object)
+	args.Body = given.Get("body")
+	return args, err
 }
 
 // Prepare is the tool.PrepareFunc of api_call.
 func Prepare(call tool.Call) (tool.Request, error) {
-	var args arguments
-	if err := outbound.DecodeJSON(call.Arguments, &args); err != nil {
-		return tool.Request{}, fmt.Errorf("reading the arguments: %w", err)
+	args, err := readArguments(call.Arguments)
+	if err != nil {
+		return tool.Request{}, err
 	}
 	draft := outbound.Draft{
 		Effect: tool.Write,
@@ -55,7 +63,7 @@ func Prepare(call tool.Call) (tool.Request, error) {
 func prepare(call tool.Call, args arguments, draft outbound.Draft) (tool.Request, error) {
 	// Models fill unused arguments with empty values.
 	bodiless := draft.Method == http.MethodGet || draft.Method == http.MethodHead
-	if object, ok := args.Body.(map[string]any); args.Body == "" || ok && len(object) == 0 && (bodiless || len(args.Form) > 0 || args.BodyFrom != "") {
+	if object, ok := args.Body.(outbound.Object); args.Body == "" || ok && len(object) == 0 && (bodiless || len(args.Form) > 0 || args.BodyFrom != "") {
 		args.Body = nil
 	}
 	given := slices.DeleteFunc([]bool{args.Body != nil, len(args.Form) > 0, args.BodyFrom != ""}, func(set bool) bool { return !set })
@@ -79,7 +87,7 @@ func prepare(call tool.Call, args arguments, draft outbound.Draft) (tool.Request
 // it sets one.
 func encodeBody(call tool.Call, args arguments) (body []byte, contentType string, err error) {
 	declared := outbound.ShownHeaders(call.Spec)["Content-Type"]
-	if object, ok := args.Body.(map[string]any); ok && outbound.MediaType(declared) == outbound.Form {
+	if object, ok := args.Body.(outbound.Object); ok && outbound.MediaType(declared) == outbound.Form {
 		args.Form = object
 	}
 	if args.BodyFrom != "" {
@@ -106,7 +114,7 @@ func encodeBody(call tool.Call, args arguments) (body []byte, contentType string
 		if err != nil || !outbound.IsJSON(contentType) {
 			return []byte(text), contentType, err
 		}
-		if err := outbound.DecodeJSON([]byte(text), &value); err != nil {
+		if value, err = outbound.ParseJSON([]byte(text)); err != nil {
 			return nil, "", err
 		}
 	}
@@ -133,15 +141,15 @@ func labelText(body []byte, declared, fallback string) (string, error) {
 }
 
 // fields flattens a query or a form. A list of plain values repeats its name.
-func fields(object map[string]any) []outbound.Field {
+func fields(object outbound.Object) []outbound.Field {
 	var all []outbound.Field
-	for _, name := range slices.Sorted(maps.Keys(object)) {
-		list, ok := object[name].([]any)
+	for _, member := range object {
+		list, ok := member.Value.([]any)
 		if !ok || slices.ContainsFunc(list, isNested) {
-			list = []any{object[name]}
+			list = []any{member.Value}
 		}
 		for _, item := range list {
-			all = append(all, outbound.Flatten(name, item)...)
+			all = append(all, outbound.Flatten(member.Name, item)...)
 		}
 	}
 	return all
@@ -149,7 +157,7 @@ func fields(object map[string]any) []outbound.Field {
 
 func isNested(value any) bool {
 	switch value.(type) {
-	case map[string]any, []any:
+	case outbound.Object, []any:
 		return true
 	default:
 		return false

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,33 +26,33 @@ func Prepare(call tool.Call) (tool.Request, error) {
 }
 
 func (o Operation) prepare(call tool.Call, effect tool.Effect) (tool.Request, error) {
-	var arguments map[string]any
-	if err := outbound.DecodeJSON(call.Arguments, &arguments); err != nil {
-		return tool.Request{}, fmt.Errorf("reading the arguments: %w", err)
+	arguments, err := outbound.ParseArguments(call.Arguments)
+	if err != nil {
+		return tool.Request{}, err
 	}
 	fixed := map[string]any{}
 	for name, raw := range call.Spec.Fixed {
-		var value any
-		if err := outbound.DecodeJSON(raw, &value); err != nil {
+		if fixed[name], err = outbound.ParseJSON(raw); err != nil {
 			return tool.Request{}, fmt.Errorf("reading fixed.%s: %w", name, err)
 		}
-		fixed[name] = value
 	}
 
 	// Some documents tell operations apart by a fragment, which is never sent.
 	template, _, _ := strings.Cut(o.Path, "#")
 	draft := outbound.Draft{Effect: effect, Method: o.Method, URL: template, KeepEscapes: true, Headers: map[string]string{}}
-	for _, p := range o.Parameters {
+	// The query has the fixed values first, and then the model's in its own order.
+	asWritten := func(a, b Parameter) int { return arguments.Index(a.Argument) - arguments.Index(b.Argument) }
+	for _, p := range slices.SortedStableFunc(slices.Values(o.Parameters), asWritten) {
 		value := fixed[p.Name]
 		if p.Argument != "" {
-			value = arguments[p.Argument]
+			value = arguments.Get(p.Argument)
 		}
 		if err := p.place(&draft, value, fixed); err != nil {
 			return tool.Request{}, err
 		}
 	}
 	if o.Body != nil {
-		body, err := o.Body.encode(arguments[BodyArgument], fixed)
+		body, err := o.Body.encode(arguments.Get(BodyArgument), fixed)
 		if err != nil {
 			return tool.Request{}, err
 		}
@@ -102,9 +101,9 @@ func (p Parameter) segment(value any) (string, error) {
 var escapedSlash = regexp.MustCompile(`%(25)*2[Ff]`)
 
 func (b *Body) encode(value any, fixed map[string]any) ([]byte, error) {
-	object, isObject := value.(map[string]any)
-	for name := range object {
-		if err := checkNotFixed(name, fixed); err != nil {
+	object, isObject := value.(outbound.Object)
+	for _, member := range object {
+		if err := checkNotFixed(member.Name, fixed); err != nil {
 			return nil, err
 		}
 	}
@@ -113,11 +112,8 @@ func (b *Body) encode(value any, fixed map[string]any) ([]byte, error) {
 		return nil, errors.New("body must be a JSON object")
 	}
 	if len(b.Fixed) > 0 {
-		if object == nil {
-			object = map[string]any{}
-		}
 		for _, name := range b.Fixed {
-			object[name] = fixed[name]
+			object = append(object, outbound.Member{Name: name, Value: fixed[name]})
 		}
 		value = object
 	}
@@ -133,10 +129,10 @@ func (b *Body) encode(value any, fixed map[string]any) ([]byte, error) {
 	}
 }
 
-func (b *Body) encodeForm(object, fixed map[string]any) ([]byte, error) {
+func (b *Body) encodeForm(object outbound.Object, fixed map[string]any) ([]byte, error) {
 	var form []outbound.Field
-	for _, name := range slices.Sorted(maps.Keys(object)) {
-		value := object[name]
+	for _, member := range object {
+		name, value := member.Name, member.Value
 		if value == nil {
 			continue
 		}
@@ -144,7 +140,7 @@ func (b *Body) encodeForm(object, fixed map[string]any) ([]byte, error) {
 		if !declared {
 			// OpenAPI's defaults: an object goes as JSON, and a list repeats its name.
 			style = Style{Explode: true}
-			if _, isObject := value.(map[string]any); isObject {
+			if _, isObject := value.(outbound.Object); isObject {
 				style = Style{Kind: AsJSON}
 			}
 		}

@@ -1,8 +1,6 @@
 package connector
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/tool/outbound"
@@ -10,7 +8,7 @@ import (
 
 // fields writes a value for a query or a form.
 func (s Style) fields(name string, value any) []outbound.Field {
-	_, isObject := value.(map[string]any)
+	_, isObject := value.(outbound.Object)
 	_, isList := value.([]any)
 	switch {
 	case s.Kind == AsJSON:
@@ -63,9 +61,9 @@ func members(name string, value any) []outbound.Field {
 		}
 	}
 	switch value := value.(type) {
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			add(key, value[key])
+	case outbound.Object:
+		for _, member := range value {
+			add(member.Name, member.Value)
 		}
 	case []any:
 		for _, item := range value {
@@ -80,7 +78,7 @@ func members(name string, value any) []outbound.Field {
 // items returns the pieces that a style joins. A member of an object is one
 // piece if exploded, key=value, and otherwise two.
 func items(value any, explode bool, escape func(string) string) []string {
-	_, isObject := value.(map[string]any)
+	_, isObject := value.(outbound.Object)
 	var list []string
 	for _, member := range members("", value) {
 		switch {

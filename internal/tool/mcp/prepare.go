@@ -57,23 +57,23 @@ func arguments(call tool.Call) ([]byte, error) {
 	if err := json.Unmarshal(call.Definition.Detail, &detail); err != nil {
 		return nil, fmt.Errorf("read the stored definition of %s: %w", call.Definition.Name, err)
 	}
-	values := map[string]any{}
-	if err := outbound.DecodeJSON(call.Arguments, &values); err != nil {
+	values, err := outbound.ParseArguments(call.Arguments)
+	if err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
+	for _, member := range values {
 		for fixed := range call.Spec.Fixed {
-			if tool.SameField(name, fixed) {
-				return nil, fmt.Errorf("the operator sets the argument %.64q: leave it out", name)
+			if tool.SameField(member.Name, fixed) {
+				return nil, fmt.Errorf("the operator sets the argument %.64q: leave it out", member.Name)
 			}
 		}
 	}
 	for _, name := range detail.Fixed {
-		var value any
-		if err := outbound.DecodeJSON(call.Spec.Fixed[name], &value); err != nil {
+		value, err := outbound.ParseJSON(call.Spec.Fixed[name])
+		if err != nil {
 			return nil, fmt.Errorf("fixed.%s: %w", name, err)
 		}
-		values[name] = value
+		values = append(values, outbound.Member{Name: name, Value: value})
 	}
 	return outbound.EncodeJSON(values), nil
 }

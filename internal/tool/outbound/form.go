@@ -1,12 +1,7 @@
 package outbound
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
-	"maps"
 	"mime"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -34,15 +29,15 @@ func encodeFields(fields []Field, keepInNames string) string {
 	return strings.Join(pairs, "&")
 }
 
-// Flatten turns a decoded JSON value into fields as Stripe, Rails and PHP read
+// Flatten turns a value from [ParseJSON] into fields as Stripe, Rails and PHP read
 // them: metadata[order]=7 and items[0][price]=5. Null is left out.
 func Flatten(name string, value any) []Field {
 	var fields []Field
 	switch value := value.(type) {
 	case nil:
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			fields = append(fields, Flatten(name+"["+key+"]", value[key])...)
+	case Object:
+		for _, member := range value {
+			fields = append(fields, Flatten(name+"["+member.Name+"]", member.Value)...)
 		}
 	case []any:
 		for i, item := range value {
@@ -60,25 +55,6 @@ func Text(value any) string {
 		return s
 	}
 	return string(EncodeJSON(value))
-}
-
-// DecodeJSON decodes data, keeping every digit of its numbers.
-func DecodeJSON(data []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	return decoder.Decode(into)
-}
-
-// EncodeJSON gives a value from DecodeJSON its one spelling, with sorted keys
-// and no needless escapes, so that a reader sees what a server will.
-func EncodeJSON(value any) []byte {
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		panic(fmt.Sprintf("outbound: a decoded value does not encode: %v", err))
-	}
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
 }
 
 // MediaType returns a Content-Type in lower case, without its parameters.

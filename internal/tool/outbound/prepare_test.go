@@ -34,7 +34,7 @@ func TestOneSpelling(t *testing.T) {
 		"https://pay.example.com/v1/":                    {"", "/"},
 		"https://pay.example.com/v1/a%3Bb/%C3%A9%20@%2B": {"a;b/é @+", "a%3bb/%c3%a9%20%40%2b"},
 		"https://pay.example.com/v1/group%2Fproject":     {"group%2fproject"},
-		"https://pay.example.com/v1/a?a=1%202&b=%3B&b=":  {"a?b=;&a=1+2&b", "a?%61=1%202&&b=%3b&b="},
+		"https://pay.example.com/v1/a?b=%3B&a=1%202&b=":  {"a?b=;&a=1+2&b", "a?b=%3b&&%61=1%202&b="},
 		"https://pay.example.com/v1/.well-known/a..b":    {".well-known/a..b"},
 		"https://files.example.com/":                     {"https://files.example.com", "https://FILES.example.com:443/"},
 	} {
@@ -102,7 +102,7 @@ func checkJoin(t *testing.T, rawURL string) {
 func TestOperatorsQueryStays(t *testing.T) {
 	call := tool.Call{Spec: agent.Tool{BaseURL: "https://a.test/v1?tenant=7", Auth: &agent.Auth{Type: "query", Name: "key", Value: "${secret:KEY}"}}}
 	for rawURL, want := range map[string]string{
-		"a?page=2":                     "https://a.test/v1/a?page=2&tenant=7",
+		"a?page=2":                     "https://a.test/v1/a?tenant=7&page=2",
 		"https://a.test/v1/a":          "https://a.test/v1/a?tenant=7",
 		"a?tenant=7&key=[redacted]":    "https://a.test/v1/a?tenant=7",
 		"a?tenant=8":                   "invalid",

@@ -161,9 +161,7 @@ func (l location) String() string {
 	if len(l.query) == 0 {
 		return l.origin + l.path
 	}
-	query := slices.Clone(l.query)
-	slices.SortStableFunc(query, func(a, b Field) int { return strings.Compare(a.Name, b.Name) })
-	return l.origin + l.path + "?" + encodeQuery(query)
+	return l.origin + l.path + "?" + encodeQuery(l.query)
 }
 
 // host returns the entry of a host list that admits l.

@@ -156,7 +156,7 @@ func TestCorpusFiveFromGitHub(t *testing.T) {
 	spec, catalog := importFive(t, data)
 	t.Logf("%d bytes trimmed to %d", len(data), len(spec.OpenAPI))
 	for _, c := range []struct{ operation, arguments, want string }{
-		{"issues/list-for-repo", `{"owner":"o","repo":"r","state":"open","per_page":5}`, "GET https://api.github.com/repos/o/r/issues?per_page=5&state=open"},
+		{"issues/list-for-repo", `{"owner":"o","repo":"r","state":"open","per_page":5}`, "GET https://api.github.com/repos/o/r/issues?state=open&per_page=5"},
 		{"issues/create-comment", `{"owner":"o","repo":"r","issue_number":7,"body":{"body":"Hi"}}`, `POST https://api.github.com/repos/o/r/issues/7/comments {"body":"Hi"}`},
 		{"repos/get-content", `{"owner":"o","repo":"r","path":"docs/a b.md"}`, "GET https://api.github.com/repos/o/r/contents/docs%2Fa%20b.md"},
 	} {

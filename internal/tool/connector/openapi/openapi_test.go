@@ -150,7 +150,7 @@ func TestCalls(t *testing.T) {
 	spec, catalog := mustDefine(t, shop, agent.Tool{})
 	for _, c := range []struct{ operation, arguments, want string }{
 		{"getOrder", `{"storeId":"1","id":"a b:c?#","id_query":12345678901234567890,"filter_state":"open","X-Trace":"t"}`,
-			"GET https://shop.test/v1/stores/1/orders/a%20b%3Ac%3F%23?filter%5Bstate%5D=open&id=12345678901234567890 t"},
+			"GET https://shop.test/v1/stores/1/orders/a%20b%3Ac%3F%23?id=12345678901234567890&filter%5Bstate%5D=open t"},
 		{"getOrder", `{"storeId":"{id}","id":"2"}`, "GET https://shop.test/v1/stores/%7Bid%7D/orders/2"},
 		{"getOrder", `{"storeId":"1"}`, "does not fit"},
 		{"getOrder", `{"storeId":"1","id":"2","filter_state":"lost"}`, "does not fit"},
@@ -159,15 +159,15 @@ func TestCalls(t *testing.T) {
 		{"getOrder", `{"storeId":"1","id":"2","X-Trace":"a\r\nHost: b"}`, "refused"},
 		{"delete_stores_storeId_orders_id", `{"storeId":"1","id":"2"}`, "DELETE https://shop.test/v1/stores/1/orders/2"},
 		{"createRefund", `{"body":{"storeId":"1","amount":5,"example":null,"to":{"iban":"x"}}}`,
-			`POST https://shop.test/v1/refunds {"amount":5,"example":null,"storeId":"1","to":{"iban":"x"}}`},
+			`POST https://shop.test/v1/refunds {"storeId":"1","amount":5,"example":null,"to":{"iban":"x"}}`},
 		{"createRefund", `{}`, "does not fit"},
 		{"createRefund", `{"body":{"storeId":"1","amount":0}}`, "does not fit"},
 		{"createRefund", `{"body":{"storeId":"1","amount":5,"example":"b"}}`, "does not fit"},
 		{"createRefund", `{"body":{"storeId":"1","amount":5,"to":{}}}`, "does not fit"},
 		{"createCharge", `{"body":{"items":[{"price":5}],"tags":["a","b&c"],"other":{"k":1}}}`,
-			"POST https://shop.test/v1/charges items[0][price]=5&other=%7B%22k%22%3A1%7D&tags=a&tags=b%26c"},
+			"POST https://shop.test/v1/charges items[0][price]=5&tags=a&tags=b%26c&other=%7B%22k%22%3A1%7D"},
 		{"createCharge", `{}`, "POST https://shop.test/v1/charges"},
-		{"putCategory", `{"id":3,"body":{"name":"a","children":[{"name":"b"}]}}`, `PUT https://shop.test/v1/categories?id=3 {"children":[{"name":"b"}],"name":"a"}`},
+		{"putCategory", `{"id":3,"body":{"name":"a","children":[{"name":"b"}]}}`, `PUT https://shop.test/v1/categories?id=3 {"name":"a","children":[{"name":"b"}]}`},
 		{"putCategory", `{"body":{"name":"a","children":[{"name":"b","children":[{"name":"c","children":[{}]}]}]}}`, "does not fit"},
 	} {
 		if got := call(t, spec, catalog, c.operation, c.arguments); got != c.want {
@@ -208,6 +208,17 @@ func TestFixedValuesAreHiddenAndCannotBeChanged(t *testing.T) {
 		if got := call(t, spec, catalog, c.operation, c.arguments); got != c.want {
 			t.Errorf("%s %s:\n got %s\nwant %s", c.operation, c.arguments, got, c.want)
 		}
+	}
+}
+
+func TestOrderIsAsWritten(t *testing.T) {
+	document := header + `paths: {/a: {post: {operationId: a,
+  parameters: [{name: a, in: query}, {name: z, in: query, content: {application/json: {}}}],
+  requestBody: {content: {application/json: {schema: {properties: {scope: {}}}}}}}}}`
+	spec, catalog := mustDefine(t, document, agent.Tool{Fixed: fixed("scope", `{"y": 1, "b": 2}`)})
+	const want = `POST https://shop.test/v1/a?z=%7B%22y%22%3A1,%22b%22%3A2%7D&y=1&b=2 {"sort":{"score":-1,"created":1},"scope":{"y":1,"b":2}}`
+	if got := call(t, spec, catalog, "a", `{"z":{"y":1,"b":2},"a":{"y":1,"b":2},"body":{"sort":{"score":-1,"created":1}}}`); got != want {
+		t.Errorf(" got %s\nwant %s", got, want)
 	}
 }
 
@@ -295,7 +306,7 @@ func TestDocumentsAsPeopleTypeThem(t *testing.T) {
 	}
 	enums := withBody("{properties: {year: {type: string, enum: [2024, true]}, size: {type: integer, enum: ['1']}}}", "")
 	spec, catalog = mustDefine(t, enums, agent.Tool{})
-	if got := call(t, spec, catalog, "a", `{"body":{"year":"2024","size":1}}`); got != `POST https://shop.test/v1/a {"size":1,"year":"2024"}` {
+	if got := call(t, spec, catalog, "a", `{"body":{"year":"2024","size":1}}`); got != `POST https://shop.test/v1/a {"year":"2024","size":1}` {
 		t.Errorf("enums of another type: got %s", got)
 	}
 }

@@ -2,7 +2,6 @@ package session
 
 import (
 	"encoding/json"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -39,13 +38,13 @@ type part struct {
 	Attachment  int    `json:"attachment,omitempty"` // its place among the call's attachments, from 1
 }
 
-func answered(answer *sdk.CallToolResult) tool.Outcome {
+func answered(answer *sdk.CallToolResult, order *wireOrder) tool.Outcome {
 	if answer.NeedsInput() || answer.InputRequests != nil || answer.RequestState != "" {
 		return tool.Outcome{Status: tool.Failed, Reason: "the server asks for more input before it will finish this call, and there is no way to give it"}
 	}
 	r := result{IsError: answer.IsError}
 	r.read(answer.Content)
-	body := r.takeBody(answer.StructuredContent)
+	body := r.takeBody(answer.StructuredContent, order)
 	outcome := tool.Outcome{
 		Status:        tool.Succeeded,
 		Result:        outbound.EncodeJSON(r),
@@ -94,11 +93,10 @@ func (r *result) add(p part, data []byte) {
 
 // takeBody moves out the part that code would want to read: the structured
 // content, or else a lone text resource, or else the text.
-func (r *result) takeBody(structured any) tool.Artifact {
-	if data := outbound.EncodeJSON(structured); string(data) != "null" {
+func (r *result) takeBody(structured any, order *wireOrder) tool.Artifact {
+	if data := order.encode(structured); string(data) != "null" {
 		// Servers repeat structured content as text, for older clients.
-		var repeated any
-		if json.Valid([]byte(r.Text)) && outbound.DecodeJSON([]byte(r.Text), &repeated) == nil && reflect.DeepEqual(repeated, structured) {
+		if spells([]byte(r.Text), structured) {
 			r.Text = ""
 		}
 		return tool.Artifact{MediaType: outbound.JSON, Data: data}

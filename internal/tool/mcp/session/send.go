@@ -47,7 +47,7 @@ func send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Re
 	if err != nil {
 		return s.unanswered(err)
 	}
-	return answered(result)
+	return answered(result, &s.order)
 }
 
 func unchanged(def tool.Definition, tools []*sdk.Tool) bool {

@@ -71,6 +71,28 @@ func TestStatelessRevision(t *testing.T) {
 	}
 }
 
+func TestOrderIsKeptBothWays(t *testing.T) {
+	const sort = `{"sort":{"score":-1,"created":1},"by":[{"z":"<é>","a":2}]}`
+	stateless := newEntry(t, newStatelessServer(t, func(http.ResponseWriter, *sdk.Server, message) bool { return false })).push()
+	if got := stateless.call("echo", sort); got.Artifact == nil || string(got.Artifact.Data) != sort {
+		t.Errorf("echoed as %+v", got.Artifact)
+	}
+
+	f := newFakeServer(t, `{"name":"a","inputSchema":{"type":"object","properties":{"scope":{}}}}`)
+	e := newEntry(t, f.URL)
+	e.spec.Fixed = map[string]json.RawMessage{"scope": json.RawMessage(`{"y": 1, "b": 2}`)}
+	e.push()
+	for given, want := range map[string]string{`{"z": "\u00e9", "a": 1}`: `{"z":"é","a":1}`, `{"a":1,"a":2}`: `{"a":2}`} {
+		f.change(func() { f.onCall = returning(`{"content":[],"structuredContent":` + given + `}`) })
+		if got := e.call("a", `{"z":1,"a":2}`); got.Artifact == nil || string(got.Artifact.Data) != want {
+			t.Errorf("%s: got %+v", given, got.Artifact)
+		}
+	}
+	if got := string(f.received("tools/call")[0].Params.Arguments); got != `{"z":1,"a":2,"scope":{"y":1,"b":2}}` {
+		t.Errorf("the server got %s", got)
+	}
+}
+
 // Left to itself, the SDK repeats a call after either of these answers.
 func TestSDKIsKeptFromRepeatingACall(t *testing.T) {
 	for says, answer := range map[string]func(http.ResponseWriter, *sdk.Server, message){

@@ -35,6 +35,7 @@ type session struct {
 	secrets   *secret.Vault
 	transport *transport
 	client    *sdk.ClientSession
+	order     wireOrder
 }
 
 // newSession loads an entry's credentials. Every request ends when ctx does.
@@ -52,8 +53,7 @@ func (s *session) start(ctx context.Context) ([]*sdk.Tool, error) {
 		Capabilities:   &sdk.ClientCapabilities{},                  // no roots, sampling or elicitation
 		MultiRoundTrip: &sdk.MultiRoundTripOptions{Disabled: true}, // it would repeat a call
 	})
-	var err error
-	s.client, err = client.Connect(ctx, &sdk.StreamableClientTransport{
+	streamable := &sdk.StreamableClientTransport{
 		Endpoint: s.endpoint,
 		HTTPClient: &http.Client{
 			Transport:     s.transport,
@@ -62,7 +62,9 @@ func (s *session) start(ctx context.Context) ([]*sdk.Tool, error) {
 		MaxRetries:           maxResumes,
 		MaxEventSize:         tool.MaxResultBytes,
 		DisableStandaloneSSE: true,
-	}, nil)
+	}
+	var err error
+	s.client, err = client.Connect(ctx, &sdk.LoggingTransport{Transport: streamable, Writer: &s.order}, nil)
 	if err != nil {
 		return nil, s.explain(err)
 	}
