@@ -115,6 +115,9 @@ type Request struct {
 type Artifact struct {
 	MediaType string `json:"media_type"`
 	Data      []byte `json:"data"`
+
+	// Binary says that Data is not to be shown as text, even if it is valid UTF-8.
+	Binary bool `json:"binary,omitempty"`
 }
 
 // Status is how a Send ended.
@@ -138,7 +141,7 @@ func GatewayLost(status int) bool {
 // Outcome is the result of Send. The caller scrubs all of it with Env.Secrets.
 type Outcome struct {
 	Status Status `json:"status"`
-	Reason string `json:"reason,omitempty"` // unless it succeeded; the model reads it
+	Reason string `json:"reason,omitempty"` // why it did not succeed, or a note; the model reads it
 
 	// Result is a JSON object, set only if the server answered. Artifact, if
 	// any, is shown as its member named ArtifactField: parsed if it is JSON,

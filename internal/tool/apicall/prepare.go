@@ -3,7 +3,6 @@ package apicall
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -127,8 +126,9 @@ func encodeBody(call tool.Call, args arguments) (body []byte, contentType string
 func labelText(body []byte, declared, fallback string) (string, error) {
 	contentType := cmp.Or(declared, fallback)
 	if declared == "" && !outbound.IsJSON(fallback) {
+		// Text that opens an object and is not JSON is refused below, since a lax server may still read it.
 		opensObject := bytes.HasPrefix(bytes.TrimLeft(body, " \t\r\n\uFEFF"), []byte("{"))
-		if opensObject && outbound.MediaType(fallback) == "text/plain" || outbound.StartsLikeJSON(body) && json.Valid(body) {
+		if opensObject && outbound.MediaType(fallback) == "text/plain" || outbound.HoldsJSON(fallback, body) {
 			contentType = outbound.JSON
 		}
 	}

@@ -34,9 +34,10 @@ func answered(req tool.Request, resp *http.Response, vault *secret.Vault) tool.O
 	lost := req.Effect != tool.Read && tool.GatewayLost(resp.StatusCode)
 
 	var artifact tool.Artifact
+	var note string
 	body, err := readBody(resp)
 	if err == nil {
-		artifact, err = decodeBody(body, resp.Header.Get("Content-Type"), vault)
+		artifact, note, err = decodeBody(body, resp.Header.Get("Content-Type"), vault)
 	}
 	if err != nil {
 		// With no Result, no success expression can overrule this.
@@ -56,6 +57,9 @@ func answered(req tool.Request, resp *http.Response, vault *secret.Vault) tool.O
 		outcome.Status, outcome.Reason = tool.Unknown, answer
 	} else if !accepted {
 		outcome.Status, outcome.Reason = tool.Failed, answer+hint(req, resp)
+	}
+	if note != "" {
+		outcome.Reason = strings.TrimPrefix(outcome.Reason+"; "+note, "; ")
 	}
 	return outcome
 }

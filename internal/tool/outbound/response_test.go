@@ -46,13 +46,36 @@ func TestBodiesBecomeTheRightText(t *testing.T) {
 		{"broken UTF-8", "text/plain; charset=utf-8", "", "é\xff", "text/plain", "é\uFFFD"},
 		{"JSON labelled as text", "text/plain", "", `{"ok":true}`, JSON, `{"ok":true}`},
 		{"text labelled as JSON", "application/json", "", "Bad Gateway", "text/plain", "Bad Gateway"},
+		{"UTF-8 after a long start", "text/csv", "", strings.Repeat("a", 2000) + "é", "text/csv", strings.Repeat("a", 2000) + "é"},
+		{"markup inside JSON", "application/json", "", `["<meta charset=novel>é"]`, JSON, `["<meta charset=novel>é"]`},
+		{"BOM over an unknown label", "text/csv; charset=utf-8-sig", "", "\uFEFFé", "text/csv", "é"},
+		{"ASCII JSON under an unknown label", "application/json; charset=utf8mb4", "", `{"ok":true}`, JSON, `{"ok":true}`},
 		{"no label", "", "", "hello", "text/plain", "hello"},
 		{"empty", "application/json", "", "", "text/plain", ""},
 		{"bytes", "application/octet-stream", "", "\xff\xfe\x00", "application/octet-stream", "\xff\xfe\x00"},
 	} {
 		outcome := newFixture(t, respond(c.contentType, c.encoding, c.body)).get("a")
 		if outcome.Status != tool.Succeeded || outcome.Artifact.MediaType != c.mediaType || string(outcome.Artifact.Data) != c.want {
-			t.Errorf("%s: %s %s %q", c.name, outcome.Status, outcome.Reason, outcome.Artifact)
+			t.Errorf("%s: %s %s %+v", c.name, outcome.Status, outcome.Reason, outcome.Artifact)
+		}
+	}
+}
+
+func TestUnknownCharsetIsKeptAsBytes(t *testing.T) {
+	for _, c := range []struct{ contentType, body, label string }{
+		{"text/csv; charset=cp850", "caf\x82", "cp850"},
+		{"text/csv; header; Charset=\"cp850\"", "caf\x82", "cp850"},
+		{"text/plain; charset=novel", "é", "novel"},
+		{"text/plain; charset=iso-2022-kr", "\x1b$)C\x0e0!\x0f", "iso-2022-kr"},
+		{"text/plain; charset=utf-32", "\xff\xfe\x00\x00a\x00\x00\x00", "utf-32"},
+		{"application/json; charset=utf-7", `["caf+AOk-"]`, "utf-7"},
+		{"application/xml", "<?xml version='1.0' encoding='UTF-7'?><a>+AOk-</a>", "UTF-7"},
+		{"text/html", "<!doctype html><meta charset=cp850>caf\x82", "cp850"},
+	} {
+		outcome := newFixture(t, respond(c.contentType, "", c.body)).get("a")
+		if a := outcome.Artifact; outcome.Status != tool.Succeeded || !a.Binary || string(a.Data) != c.body ||
+			!strings.HasSuffix(a.MediaType, "; charset="+c.label) || !strings.Contains(outcome.Reason, c.label) {
+			t.Errorf("%s: %s %s %+v", c.contentType, outcome.Status, outcome.Reason, a)
 		}
 	}
 }

@@ -262,7 +262,7 @@ func TestServerGetsDeepObjectForm(t *testing.T) {
 	}
 	outcome := outbound.Send(t.Context(), spec, def, req, env)
 	if outcome.Status != tool.Succeeded || string(outcome.Artifact.Data) != "/v1/charges 7 true" {
-		t.Errorf("got %+v, %s", outcome, outcome.Artifact)
+		t.Errorf("got %+v, %+v", outcome, outcome.Artifact)
 	}
 }
 

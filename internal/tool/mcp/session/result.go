@@ -1,7 +1,6 @@
 package session
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -107,7 +106,7 @@ func (r *result) takeBody(structured any, order *wireOrder) tool.Artifact {
 	}
 	body := tool.Artifact{MediaType: "text/plain; charset=utf-8", Data: []byte(*source)}
 	*source = ""
-	if outbound.StartsLikeJSON(body.Data) && json.Valid(body.Data) {
+	if outbound.HoldsJSON(body.MediaType, body.Data) {
 		body.MediaType = outbound.JSON
 	}
 	return body

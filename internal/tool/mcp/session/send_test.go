@@ -256,7 +256,7 @@ func TestResults(t *testing.T) {
 		}
 		if got.Status != test.status || string(got.Result) != test.result || got.Artifact.MediaType != test.bodyType ||
 			string(got.Artifact.Data) != test.body || !slices.Equal(attachments, test.attachments) {
-			t.Errorf("%s:\ngot %s, %s, %s, %q", test.given, got.Status, got.Result, got.Artifact, attachments)
+			t.Errorf("%s:\ngot %s, %s, %+v, %q", test.given, got.Status, got.Result, got.Artifact, attachments)
 		}
 	}
 }
