@@ -156,6 +156,10 @@ type Outcome struct {
 	// Addresses are the IP:PORT pairs that connections were pinned to.
 	Addresses []string `json:"addresses,omitempty"`
 
+	// Redirects are the URLs that the call went on to, in order, as they may be
+	// shown: at most 5, or a browser's 64, of about 2 KB each.
+	Redirects []string `json:"redirects,omitempty"`
+
 	// Session, if set, is given to this tool's next Send in this run. It never
 	// appears in the record.
 	Session []byte `json:"session,omitempty"`
@@ -167,7 +171,14 @@ type Env struct {
 	Network egress.Policy
 	Secrets *secret.Vault
 	Session []byte
+
+	// Approved says that a person was asked about this call.
+	Approved bool
 }
+
+// Pinned reports whether rules or a person have judged a call by its URL. A
+// redirect would then lead to one that they have not seen.
+func Pinned(spec agent.Tool, env Env) bool { return len(spec.Rules) > 0 || env.Approved }
 
 // DefineFunc lists what an entry offers. Only an MCP server's does I/O.
 type DefineFunc func(ctx context.Context, spec agent.Tool, env Env) (Catalog, error)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,7 +28,7 @@ var shownHeader = regexp.MustCompile(`^(content-type|content-range|link|location
 var errTooLarge = fmt.Errorf("it is over the limit of %d MB: ask for less, such as one page", tool.MaxResultBytes>>20)
 
 // answered turns a response into an outcome.
-func answered(req tool.Request, resp *http.Response, vault *secret.Vault) tool.Outcome {
+func answered(req tool.Request, resp *http.Response, vault *secret.Vault, show func(*url.URL) string) tool.Outcome {
 	answer := strings.TrimSpace(fmt.Sprintf("the server answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
 	accepted := resp.StatusCode >= 200 && resp.StatusCode < 300
 
@@ -56,7 +57,7 @@ func answered(req tool.Request, resp *http.Response, vault *secret.Vault) tool.O
 	if lost {
 		outcome.Status, outcome.Reason = tool.Unknown, answer
 	} else if !accepted {
-		outcome.Status, outcome.Reason = tool.Failed, answer+hint(req, resp)
+		outcome.Status, outcome.Reason = tool.Failed, answer+hint(req, resp, show)
 	}
 	if note != "" {
 		outcome.Reason = strings.TrimPrefix(outcome.Reason+"; "+note, "; ")
@@ -64,13 +65,15 @@ func answered(req tool.Request, resp *http.Response, vault *secret.Vault) tool.O
 	return outcome
 }
 
-func hint(req tool.Request, resp *http.Response) string {
+func hint(req tool.Request, resp *http.Response, show func(*url.URL) string) string {
+	location, err := resp.Location()
 	switch {
 	case resp.StatusCode == http.StatusNotFound:
 		path, _, _ := strings.Cut(req.URL, "?")
 		return " for " + path
-	case req.Effect == tool.Read && resp.StatusCode < 400 && resp.Header.Get("Location") != "":
-		return ". The redirect was not followed: call its location if you need it"
+	case req.Effect == tool.Read && resp.StatusCode < 400 && err == nil:
+		// In full, since the model's own paths are appended to base_url.
+		return ". The redirect was not followed: if you need it, call " + show(location)
 	case req.Effect == tool.Read:
 		return ""
 	case resp.StatusCode < 400:

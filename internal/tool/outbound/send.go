@@ -57,17 +57,18 @@ func send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Re
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
 	})
-	follow, redirected := client.CheckRedirect, false
+	var hops []*url.URL
+	guard := client.CheckRedirect
 	client.CheckRedirect = func(next *http.Request, via []*http.Request) error {
-		if req.Effect != tool.Read {
-			return http.ErrUseLastResponse // a GET may be a write, and only its own URL was approved
+		if !mayFollow(spec, req, env, reach.base.holds(next.URL)) {
+			return http.ErrUseLastResponse
 		}
-		if reach.base.holds(next.URL) && (len(spec.Rules) > 0 || spec.Type == agent.Connector) {
-			return http.ErrUseLastResponse // it could lead to what the rules or the list of operations leave out
+		err := guard(next, via)
+		if !errors.Is(err, http.ErrUseLastResponse) {
+			connected.Store(false)
+			hops = append(hops, next.URL)
 		}
-		connected.Store(false)
-		redirected = true
-		return follow(next, via)
+		return err
 	}
 	request, err := http.NewRequestWithContext(ctx, req.Method, target, bytes.NewReader(req.Body))
 	if err != nil {
@@ -82,18 +83,25 @@ func send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Re
 		}
 	}
 
+	show := func(hop *url.URL) string { return showHop(ctx, spec, env.Secrets, hop) }
+	var outcome tool.Outcome
 	resp, err := client.Do(request)
 	switch {
 	case err == nil:
 		defer func() { _ = resp.Body.Close() }()
-		return answered(req, resp, env.Secrets)
+		outcome = answered(req, resp, env.Secrets, show)
 	case connected.Load():
-		return tool.Outcome{Status: tool.Unknown, Reason: "no answer came: " + describe(err)}
-	case redirected:
-		return tool.Outcome{Status: statusOf(err), Reason: "the server's redirect was not followed: " + describe(err)}
+		outcome = tool.Outcome{Status: tool.Unknown, Reason: "no answer came: " + describe(err)}
+	case len(hops) > 0:
+		hops = hops[:len(hops)-1]
+		outcome = tool.Outcome{Status: statusOf(err), Reason: "the server's redirect was not followed: " + describe(err)}
 	default:
-		return notSent(err)
+		outcome = notSent(err)
 	}
+	for _, hop := range hops {
+		outcome.Redirects = append(outcome.Redirects, show(hop))
+	}
+	return outcome
 }
 
 // route returns the scope of a prepared request, and its real URL.

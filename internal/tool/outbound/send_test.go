@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -290,6 +291,81 @@ func TestWriteIsNeverRedirected(t *testing.T) {
 			t.Errorf("got %s", outcome.Result)
 		}
 	}
+}
+
+func TestJudgedCallFollowsNoRedirect(t *testing.T) {
+	for name, judge := range map[string]func(*fixture){
+		"rules":    func(f *fixture) { f.spec.Rules = []agent.Rule{{When: "request.path == '/admin'", Then: "deny"}} },
+		"a person": func(f *fixture) { f.env.Approved = true },
+	} {
+		f := newFixture(t, nil)
+		f.spec.Headers = nil
+		judge(f)
+		for _, c := range []struct{ url, seen, location string }{
+			{f.other.URL + "/go?to=/admin", "other GET /go", f.other.URL + "/admin"},
+			{"go?to=" + f.other.URL + "/admin", "api GET /v1/go", f.other.URL + "/admin"},
+			{"go?to=/v1/admin", "api GET /v1/go", f.api.URL + "/v1/admin"},
+		} {
+			outcome := f.expect(f.get(c.url), tool.Failed, c.seen)
+			if !strings.HasSuffix(outcome.Reason, "call "+c.location) || outcome.Redirects != nil {
+				t.Errorf("%s, %s: %s, %q", name, c.url, outcome.Reason, outcome.Redirects)
+			}
+		}
+	}
+}
+
+func TestConnectorFollowsNoRedirectToAnOperation(t *testing.T) {
+	f := newFixture(t, nil)
+	f.spec.Type, f.spec.Headers = agent.Connector, nil
+	f.expect(f.get("a?to=/v1/b"), tool.Failed, "api GET /v1/a")
+	f.expect(f.get("a?to="+f.other.URL+"/file"), tool.Succeeded, "api GET /v1/a", "other GET /file")
+}
+
+func TestEachHopIsNamedWithoutItsSecrets(t *testing.T) {
+	var f *fixture
+	f = newFixture(t, func(w http.ResponseWriter, r *http.Request) {
+		switch path.Base(r.URL.Path) {
+		case "drop":
+			panic(http.ErrAbortHandler)
+		case "hook":
+			http.Redirect(w, r, f.api.URL+"/hooks/"+key+"/b?sig=abc&page=2", http.StatusFound)
+		case "loop":
+			http.Redirect(w, r, "/loop", http.StatusFound)
+		}
+	})
+	check := func(url string, status tool.Status, want ...string) {
+		t.Helper()
+		if outcome := f.get(url); outcome.Status != status || !slices.Equal(outcome.Redirects, want) {
+			t.Errorf("%.80s: %s (%s) by %q, want %q", url, outcome.Status, outcome.Reason, outcome.Redirects, want)
+		}
+	}
+	api, other := f.api.URL, f.other.URL
+	f.spec.Auth = &agent.Auth{Type: "query", Name: "token", Value: "${secret:KEY}"}
+	check("a", tool.Succeeded)
+	check("a?to="+Escape("/v1/b?token=old&to="+other+"/c"), tool.Succeeded, api+"/v1/b?to="+other+"/c", other+"/c")
+	check("a?to=/v1/b?to=/outside", tool.Denied, api+"/v1/b?to=/outside")
+	check("a?to="+other+"/drop", tool.Unknown, other+"/drop")
+	check(other+"/loop", tool.Denied, slices.Repeat([]string{other + "/loop"}, 5)...)
+	if got := f.get("a?to=/v1/" + strings.Repeat("a", 2*maxShownURL)).Redirects; len(got) != 1 || len(got[0]) > maxShownURL+len("…") {
+		t.Errorf("got %q", got)
+	}
+
+	f.spec.BaseURL, f.spec.Headers, f.spec.Auth = "${secret:HOOK}", nil, nil
+	f.spec.Hosts = append(f.spec.Hosts, f.api.Listener.Addr().String())
+	f.secrets["HOOK"] = api + "/hooks/" + key + "?sig=abc"
+	check("hook", tool.Succeeded, api+"/b?page=2")
+	check(other+"/hook", tool.Succeeded, api+"/b?page=2")
+}
+
+func TestReadIsSentOnce(t *testing.T) {
+	f := newFixture(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/v1/drop" {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	f.spec.Headers = nil
+	f.expect(f.get("warm"), tool.Succeeded, "api GET /v1/warm") // Go resends only on a connection that it has used
+	f.expect(f.get("drop"), tool.Unknown, "api GET /v1/drop")
 }
 
 func TestBasicAuth(t *testing.T) {

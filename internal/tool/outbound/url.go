@@ -116,12 +116,24 @@ func checkPath(path string) error {
 		if !percentEscape.MatchString(plain) {
 			return nil
 		}
-		plain = percentEscape.ReplaceAllStringFunc(plain, func(escaped string) string {
-			b, _ := url.PathUnescape(escaped)
-			return b
-		})
+		plain = unescapeOnce(plain)
 	}
 	return refuse("path", "refused a path that is percent-encoded more than %d times: encode it once", maxDecodings)
+}
+
+func unescapeOnce(s string) string {
+	return percentEscape.ReplaceAllStringFunc(s, func(escaped string) string {
+		b, _ := url.PathUnescape(escaped)
+		return b
+	})
+}
+
+// Unescape undoes as many layers of percent-encoding as a request may meet.
+func Unescape(s string) string {
+	for i := 0; i < maxDecodings && strings.Contains(s, "%"); i++ {
+		s = unescapeOnce(s)
+	}
+	return s
 }
 
 func parseQuery(query string) ([]Field, error) {
