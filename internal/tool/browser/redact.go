@@ -105,6 +105,9 @@ func (r *Report) eachString(visit func(s *string, onScreen bool)) {
 		}
 	}
 	all(false, &r.Problem, &r.Unanswered)
+	for i := range r.Redirects {
+		all(false, &r.Redirects[i])
+	}
 	for _, list := range [][]Exchange{r.Sent, r.Blocked} {
 		for i := range list {
 			all(false, &list[i].Method, &list[i].URL, &list[i].Reason)

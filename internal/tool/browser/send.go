@@ -29,7 +29,7 @@ func Sender(visit VisitFunc) tool.SendFunc {
 		}
 		report.Redact(secrets)
 		report.scrubCutEnds(env.Secrets, len(secrets) > 0)
-		outcome := tool.Outcome{Addresses: report.Addresses, Session: report.Cookies}
+		outcome := tool.Outcome{Addresses: report.Addresses, Redirects: report.Redirects, Session: report.Cookies}
 		outcome.Status, outcome.Reason = verdict(report, spec)
 		if report.Screenshot != nil {
 			outcome.Attachments = []tool.Artifact{*report.Screenshot}
@@ -52,7 +52,7 @@ type result struct {
 }
 
 func newVisit(ctx context.Context, spec agent.Tool, req tool.Request, env tool.Env, deadline time.Time) (Visit, error) {
-	visit := Visit{URL: req.URL, Hosts: spec.Hosts, Cookies: env.Session, Deadline: deadline, Secrets: map[string]Bound{}}
+	visit := Visit{URL: req.URL, Hosts: spec.Hosts, Cookies: env.Session, Deadline: deadline, Pinned: tool.Pinned(spec, env), Secrets: map[string]Bound{}}
 	if req.Effect == tool.Read {
 		return visit, nil
 	}

@@ -21,6 +21,9 @@ type Visit struct {
 	Secrets  map[string]Bound `json:"secrets,omitempty"` // those that the steps type
 	Cookies  json.RawMessage  `json:"cookies,omitempty"`
 	Deadline time.Time        `json:"deadline"`
+
+	// Pinned keeps the top frame at URL until a step acts on the page.
+	Pinned bool `json:"pinned,omitempty"`
 }
 
 // Bound is a secret and the one host whose pages may be given it.
@@ -42,6 +45,9 @@ type Report struct {
 	Page       *Page          `json:"page,omitempty"`
 	Screenshot *tool.Artifact `json:"screenshot,omitempty"`
 	Traffic
+
+	// Redirects are the URLs that the top frame requested after the first.
+	Redirects []string `json:"redirects,omitempty"`
 
 	// Cookies is for the next Visit. It is empty if they could not be read.
 	Cookies json.RawMessage `json:"cookies,omitempty"`

@@ -115,12 +115,13 @@ type activity struct {
 	quietFor  time.Duration // zero while a request is open
 	writing   bool          // a write awaits its answer
 	lostWrite bool
+	acting    bool // a step has acted on the page
 }
 
 func (l *ledger) activity() activity {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	a := activity{quietFor: time.Since(l.changed)}
+	a := activity{quietFor: time.Since(l.changed), acting: l.acting}
 	for _, e := range l.entries {
 		if e.open {
 			a.quietFor = 0

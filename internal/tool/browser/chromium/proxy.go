@@ -109,6 +109,9 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request) {
 		ModifyResponse: func(res *http.Response) error {
 			p.answered(entry, res)
 			res.Header.Del(troubleHeader)
+			for _, name := range resendHeaders {
+				res.Header.Del(name)
+			}
 			if slices.Contains(resendStatuses, res.StatusCode) {
 				res.StatusCode = http.StatusBadRequest
 			}
@@ -134,6 +137,9 @@ func (p *proxy) forward(w http.ResponseWriter, r *http.Request) {
 
 // resendStatuses make Chromium send the request again, whatever its method.
 var resendStatuses = []int{http.StatusRequestTimeout, http.StatusMisdirectedRequest, http.StatusTooEarly}
+
+// resendHeaders make Chromium start a page's request over.
+var resendHeaders = []string{"Critical-CH", "Critical-Origin-Trial"}
 
 // promptWriter sends the head of an answer at once. Chromium sends a request
 // again if its connection closes before that.

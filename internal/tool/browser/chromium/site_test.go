@@ -85,9 +85,10 @@ func (s *site) count(request string) int {
 
 // caller makes the calls of one run.
 type caller struct {
-	spec    agent.Tool
-	browser Browser
-	session []byte
+	spec     agent.Tool
+	browser  Browser
+	session  []byte
+	approved bool
 }
 
 // newCaller lists and excepts the sites, and binds PASSWORD to the first.
@@ -131,7 +132,7 @@ func (c *caller) callWithin(ctx context.Context, t *testing.T, want tool.Status,
 		report, err := c.browser.Visit(ctx, throughJSON(t, v))
 		return throughJSON(t, report), err
 	}
-	env := tool.Env{Secrets: secret.NewVault(secret.Map{"PASSWORD": password}), Session: c.session}
+	env := tool.Env{Secrets: secret.NewVault(secret.Map{"PASSWORD": password}), Session: c.session, Approved: c.approved}
 	o := outcome{Outcome: browser.Sender(remote)(ctx, c.spec, tool.Definition{}, request, env)}
 	if o.Status != want {
 		t.Fatalf("the call ended %s (%s), want %s: %s", o.Status, o.Reason, want, o.Result)

@@ -1,15 +1,18 @@
 package chromium
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/fetch"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
@@ -54,12 +57,18 @@ type tabState struct {
 	status  int
 	trouble *trouble // the document is the proxy's or Chromium's own error page
 	dialogs []string
+
+	opened     string   // the call's URL, as Chromium spells it
+	hops       []string // the URLs that came after it
+	turnedBack *trouble // why the frame may go no further
 }
 
 func (t *tab) state() tabState {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.current
+	s := t.current
+	s.hops = slices.Clone(s.hops)
+	return s
 }
 
 // watch keeps the tab's state, and answers its dialogs.
@@ -78,6 +87,8 @@ func (t *tab) watch(session context.Context) error {
 			s.loading = s.loading || e.FrameID == top
 		case *page.EventFrameStoppedLoading:
 			s.loading = s.loading && e.FrameID != top
+		case *fetch.EventRequestPaused:
+			t.onDocument(session, e, top)
 		case *network.EventRequestWillBeSent:
 			if e.FrameID == top && e.Type == network.ResourceTypeDocument {
 				s.request = e.RequestID
@@ -85,6 +96,7 @@ func (t *tab) watch(session context.Context) error {
 		case *network.EventResponseReceived:
 			if e.RequestID == s.request {
 				s.request, s.status, s.trouble = "", int(e.Response.Status), troubleOf(e.Response)
+				s.forgetUnsent()
 			}
 		case *network.EventLoadingFailed:
 			if e.RequestID == s.request {
@@ -151,8 +163,9 @@ func (t *tab) settle(ctx context.Context) error {
 
 // check says why no further step may be done.
 func (t *tab) check() error {
-	if s := t.state(); s.trouble != nil {
-		return s.trouble
+	s := t.state()
+	if stop := cmp.Or(s.turnedBack, s.trouble); stop != nil {
+		return stop
 	}
 	if t.proxy.activity().lostWrite {
 		return &trouble{lost, "a write got no answer"}

@@ -101,7 +101,7 @@ func (t *tab) run(session context.Context) browser.Report {
 			err = fmt.Errorf("read the page: %w", readErr)
 		}
 	}
-	report.Traffic = t.proxy.traffic()
+	report.Traffic, report.Redirects = t.proxy.traffic(), t.state().hops
 	if err != nil {
 		var known *trouble
 		seen := errors.As(err, &known) && known.kind != lost
@@ -112,6 +112,9 @@ func (t *tab) run(session context.Context) browser.Report {
 
 func (t *tab) prepare(session context.Context) error {
 	if err := t.watch(session); err != nil {
+		return err
+	}
+	if err := holdDocuments(session); err != nil {
 		return err
 	}
 	deny := cdpbrowser.SetDownloadBehaviorParams{Behavior: cdpbrowser.SetDownloadBehaviorBehaviorDeny}
