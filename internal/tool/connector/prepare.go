@@ -40,6 +40,7 @@ func (o Operation) prepare(call tool.Call, effect tool.Effect) (tool.Request, er
 	// Some documents tell operations apart by a fragment, which is never sent.
 	template, _, _ := strings.Cut(o.Path, "#")
 	draft := outbound.Draft{Effect: effect, Method: o.Method, URL: template, KeepEscapes: true, Headers: map[string]string{}}
+	blank := template
 	// The query has the fixed values first, and then the model's in its own order.
 	asWritten := func(a, b Parameter) int { return arguments.Index(a.Argument) - arguments.Index(b.Argument) }
 	for _, p := range slices.SortedStableFunc(slices.Values(o.Parameters), asWritten) {
@@ -49,6 +50,9 @@ func (o Operation) prepare(call tool.Call, effect tool.Effect) (tool.Request, er
 		}
 		if err := p.place(&draft, value, fixed); err != nil {
 			return tool.Request{}, err
+		}
+		if p.In == InPath {
+			blank = strings.ReplaceAll(blank, "{"+p.Name+"}", p.text(p.Name, oneSegment, verbatim))
 		}
 	}
 	if o.Body != nil {
@@ -60,7 +64,14 @@ func (o Operation) prepare(call tool.Call, effect tool.Effect) (tool.Request, er
 			draft.Body, draft.Headers["Content-Type"] = body, o.Body.MediaType
 		}
 	}
-	return outbound.Prepare(call, draft)
+	req, err := outbound.Prepare(call, draft)
+	if err != nil || blank == template { // with no values in it, the path is the one that the operator chose
+		return req, err
+	}
+	if err := o.checkRoute(call.Spec, call.Definition.Operation, draft.URL, blank); err != nil {
+		return tool.Request{}, err
+	}
+	return req, nil
 }
 
 // place writes one parameter into a draft.
@@ -88,8 +99,10 @@ func (p Parameter) place(draft *outbound.Draft, value any, fixed map[string]any)
 // request into another operation's: /orders/ for /orders/{id}, or on the many
 // servers that unescape before they route, /orders/1%2Frefund.
 func (p Parameter) segment(value any) (string, error) {
-	if strings.TrimSpace(strings.Join(items(value, false, verbatim), "")) == "" {
-		return "", fmt.Errorf("%s is part of the path and cannot be empty: give its value", cmp.Or(p.Argument, p.Name))
+	// Some servers drop all that follows a semicolon.
+	kept, _, _ := strings.Cut(outbound.Unescape(strings.Join(items(value, false, verbatim), "")), ";")
+	if strings.TrimSpace(kept) == "" {
+		return "", fmt.Errorf("%s is part of the path and cannot be empty or start with a semicolon: give its value", cmp.Or(p.Argument, p.Name))
 	}
 	segment := p.text(p.Name, value, outbound.Escape)
 	if p.Argument != "" && !p.Slashes && escapedSlash.MatchString(segment) {

@@ -132,6 +132,11 @@ func TestCorpusEveryGitHubOperation(t *testing.T) {
 		if im.maxDepth < depths[0] {
 			operations["checked only"]++
 		}
+		routes, err := d.routes([]operation{op})
+		if err != nil {
+			t.Fatal(err)
+		}
+		spec.OpenAPI = outbound.EncodeJSON(object{connector.RoutesKey: routes})
 		checkPrepares(t, spec, def)
 	}
 	operations.log(t, "operations")

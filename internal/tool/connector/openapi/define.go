@@ -15,6 +15,7 @@ import (
 	"github.com/cordon/cordon/internal/secret"
 	"github.com/cordon/cordon/internal/text"
 	"github.com/cordon/cordon/internal/tool"
+	"github.com/cordon/cordon/internal/tool/connector"
 	"github.com/cordon/cordon/internal/tool/outbound"
 )
 
@@ -186,18 +187,22 @@ func serverOf(holders ...object) (string, error) {
 			continue
 		}
 		server := asObject(servers[0])
-		template := asString(server["url"])
-		rawURL := placeholder.ReplaceAllStringFunc(template, func(variable string) string {
-			if value := asObject(asObject(server["variables"])[strings.Trim(variable, "{}")])["default"]; value != nil {
-				return outbound.Text(value)
-			}
-			return variable
-		})
+		rawURL := serverURL(server)
 		canonical, err := outbound.Shown(rawURL, "")
 		if err != nil || strings.Contains(rawURL, "{") {
-			return "", fmt.Errorf("the document's server %.200q is not a full URL: set base_url", template)
+			return "", fmt.Errorf("the document's server %.200q is not a full URL: set base_url", asString(server["url"]))
 		}
 		return canonical, nil
 	}
 	return "", errors.New("the document names no server: set base_url")
+}
+
+// serverURL fills in the defaults of a server's variables.
+func serverURL(server object) string {
+	return connector.Placeholder.ReplaceAllStringFunc(asString(server["url"]), func(variable string) string {
+		if value := asObject(asObject(server["variables"])[strings.Trim(variable, "{}")])["default"]; value != nil {
+			return outbound.Text(value)
+		}
+		return variable
+	})
 }

@@ -178,7 +178,7 @@ func TestCalls(t *testing.T) {
 
 func TestPathValueCannotReachAnotherOperation(t *testing.T) {
 	spec, catalog := mustDefine(t, shop, agent.Tool{})
-	for _, id := range []string{"", " ", ".", "..", "../../admin", "2/refund", "2%2Frefund", `2\refund`, "%2e%2e"} {
+	for _, id := range []string{"", " ", ".", "..", "../../admin", "2/refund", "2%2Frefund", `2\refund`, "%2e%2e", ";x", "%20"} {
 		if got := call(t, spec, catalog, "getOrder", fmt.Sprintf(`{"storeId":"1","id":%q}`, id)); got != "refused" {
 			t.Errorf("id %q: %s", id, got)
 		}

@@ -24,7 +24,6 @@ const multiSegment = "x-multi-segment"
 const maxParameters = 1000
 
 var (
-	placeholder   = regexp.MustCompile(`\{([^{}]+)\}`)
 	notInArgument = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
 
 	// reservedHeaders say who is asking, or change where a request goes or how
@@ -71,7 +70,7 @@ func (im *importer) read(op operation) error {
 func (im *importer) listParameters(op operation) ([]object, error) {
 	var inPath []string
 	var merged []object
-	for _, m := range placeholder.FindAllStringSubmatch(op.path, maxParameters+1) {
+	for _, m := range connector.Placeholder.FindAllStringSubmatch(op.path, maxParameters+1) {
 		inPath = append(inPath, m[1])
 		merged = append(merged, object{"name": m[1], "in": connector.InPath, "schema": object{"type": "string"}})
 	}
@@ -111,7 +110,7 @@ func (im *importer) addParameter(declared object) error {
 	switch p.In {
 	case connector.InPath:
 		p.Style = styleOf(declared, "simple")
-		p.Slashes = isTrue(declared[multiSegment]) || isTrue(declared["allowReserved"])
+		p.Slashes = takesSlashes(declared)
 	case connector.InQuery:
 		p.Style = styleOf(declared, "form")
 		if im.spec.Auth != nil && im.spec.Auth.Name == p.Name {
@@ -153,6 +152,10 @@ func (im *importer) addParameter(declared object) error {
 func (im *importer) setsHeader(name string) bool {
 	_, set := outbound.ShownHeaders(im.spec)[http.CanonicalHeaderKey(name)]
 	return set || strings.EqualFold(name, im.spec.IdempotencyHeader)
+}
+
+func takesSlashes(parameter object) bool {
+	return isTrue(parameter[multiSegment]) || isTrue(parameter["allowReserved"])
 }
 
 func styleOf(declared object, usual string) connector.Style {

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/tool/connector"
 	"github.com/cordon/cordon/internal/tool/outbound"
 )
 
 // Trim returns a YAML or JSON document as JSON that holds only the named
-// operations, or all if none is named, and what their requests refer to.
+// operations, or all if none is named, what their requests refer to, and the
+// routes that those requests must keep off.
 // [Define] gives the same tools for the result as for the whole.
 func Trim(document []byte, operations []string) (json.RawMessage, error) {
 	d, err := read(document)
@@ -37,6 +39,9 @@ func Trim(document []byte, operations []string) (json.RawMessage, error) {
 	trimmed := t.pick(d.root, "openapi", "servers")
 	trimmed["info"] = t.pick(asObject(d.root["info"]), "title", "version")
 	trimmed["paths"] = paths
+	if trimmed[connector.RoutesKey], err = d.routes(chosen); err != nil {
+		return nil, err
+	}
 
 	components := object{}
 	for i := 0; i < len(t.queue); i++ {
