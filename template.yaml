@@ -217,7 +217,7 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:DeleteItem
                 Resource: !GetAtt Table.Arn
-                Condition: {ForAllValues:StringLike: {dynamodb:LeadingKeys: [agents, keys, key/*]}}
+                Condition: {ForAllValues:StringLike: {dynamodb:LeadingKeys: [keys, key/*]}}
               - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: [!Sub "${Bucket.Arn}/agents/*", !Sub "${Bucket.Arn}/downloads/*"]}
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/artifacts/*"}
               - {Effect: Allow, Action: [states:StartExecution, states:SendTaskSuccess], Resource: !Ref AgentMachine}
@@ -373,7 +373,7 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/results/*"}
+              - {Effect: Allow, Action: [s3:GetObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/results/*"}
               - {Effect: Allow, Action: s3:PutObject, Resource: [!Sub "${Bucket.Arn}/artifacts/*", !Sub "${Bucket.Arn}/jobs/*"]}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn} # or S3 would not admit that a result is missing
               - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:cordon/${AWS::StackName}/*"}

@@ -21,6 +21,7 @@ lint: $(GOLANGCI_LINT) $(PYTHON_LINTERS)/installed ## Run gofmt, go vet, golangc
 	go mod tidy -diff
 	go vet -tags $(TEST_TAGS) ./...
 	$(GOLANGCI_LINT) run
+	cd test/sdks && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run
 	git ls-files -z '*.py' | xargs -0 $(PYTHON_LINTERS)/ruff check --no-cache
 	git ls-files -z '*.py' ':!test/' | xargs -0 $(PYTHON_LINTERS)/mypy --strict --python-version 3.13 --cache-dir $(LINT_TOOLS)/mypy
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck

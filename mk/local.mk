@@ -3,7 +3,7 @@
 SEED ?= 1
 WITH_BINARY = CORDON_BINARY=$(CURDIR)/bin/cordon go test -count=1 -timeout 40m -v
 
-load: build ## Put `cordon serve` under load, on loopback (Linux, 3 GB of memory)
+load: build ## Put `cordon serve` under load, on loopback (Linux, 3 GB of memory, 12 GB of disk)
 	$(WITH_BINARY) -tags load ./test/load
 
 test-kill: build ## Kill the real program 100 times in runs with approvals (Linux; SEED=n)

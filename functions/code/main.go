@@ -8,6 +8,7 @@ import (
 
 	"github.com/cordon/cordon/internal/cloud"
 	"github.com/cordon/cordon/internal/cloud/secrets"
+	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/tool/code/worker"
 	"github.com/cordon/cordon/sandbox"
@@ -22,7 +23,7 @@ func main() {
 		// No cache folder: /tmp outlives a call, and an escape could leave native code there.
 		Sandbox: sandbox.New(sandbox.Config{
 			FetchCompiled: func(ctx context.Context, name string) ([]byte, error) {
-				return blobs.GetBlob(ctx, "compiled/"+name)
+				return store.ReadBlob(ctx, blobs, "compiled/"+name)
 			},
 			OnCompile: func(language sandbox.Language) {
 				slog.Warn("no compiled interpreter fits this machine, so this call is slow", "language", language)

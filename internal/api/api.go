@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/service"
 )
 
@@ -32,7 +33,7 @@ type request struct {
 	caller service.Caller
 }
 
-// handler answers with a value to encode as JSON, a file, or nil for no content.
+// handler answers with a value to encode as JSON, a file, a download, or nil for no content.
 type handler func(*service.Service, request) (any, error)
 
 // route is one operation. The OpenAPI document is made from the same entries.
@@ -86,6 +87,12 @@ func (config Config) serve(w http.ResponseWriter, r *http.Request, route route) 
 	var value any
 	if err == nil {
 		value, err = route.serve(config.Service, request{r, caller})
+	}
+	if download, ok := value.(*service.Download); ok && err == nil {
+		describe(w, download.MediaType)
+		if err = budget.Stream(w, download.Write); err == nil {
+			return
+		}
 	}
 	if err != nil {
 		problem(w, r, err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/agentfile"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/service"
 )
 
@@ -13,9 +14,16 @@ import (
 // cancel usually says "cancelled".
 const cancelWait = 5 * time.Second
 
+// roomToParse waits for the most memory that reading an agent can take. YAML's
+// aliases let a small file take as much as the largest.
+func (r request) roomToParse() error { return budget.Take(r.Context(), 64<<20) }
+
 func pushAgent(s *service.Service, r request) (any, error) {
 	name := r.PathValue("name")
 	data, err := r.body()
+	if err == nil {
+		err = r.roomToParse()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +60,9 @@ var startInline = withBody(func(s *service.Service, r request, body InlineRun) (
 	if body.Agent == nil {
 		return nil, badRequest("agent is missing: give an agent as an object, or a stored agent's name")
 	}
+	if err := r.roomToParse(); err != nil {
+		return nil, err
+	}
 	if json.Unmarshal(body.Agent, &n.Name) != nil {
 		n.Inline, _, err = agentfile.Parse("agent", body.Agent)
 	}
@@ -85,8 +96,7 @@ func cancelRun(s *service.Service, r request) (any, error) {
 
 func getAttachment(s *service.Service, r request) (any, error) {
 	n, _ := strconv.Atoi(r.PathValue("n"))
-	mediaType, data, err := s.CallAttachment(r.Context(), r.caller, r.PathValue("id"), r.PathValue("call"), n)
-	return file{mediaType, data}, err
+	return s.CallAttachment(r.Context(), r.caller, r.PathValue("id"), r.PathValue("call"), n)
 }
 
 func getAudit(s *service.Service, r request) (any, error) {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
@@ -14,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/schema"
 	"github.com/cordon/cordon/internal/service"
@@ -43,13 +43,15 @@ func badRequest(format string, args ...any) error {
 	return &service.Error{Status: http.StatusBadRequest, Code: "invalid", Message: fmt.Sprintf(format, args...)}
 }
 
-func (r request) body() ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r.Body, maxBody+1))
-	if err != nil {
-		return nil, badRequest("the body could not be read: %v", err)
+// body is called only for a caller whose key and role have been checked.
+func (r request) body() (data []byte, err error) {
+	if r.ContentLength <= maxBody {
+		data, err = budget.ReadAll(r.Context(), r.Body, maxBody)
 	}
-	if len(data) > maxBody {
+	if r.ContentLength > maxBody || errors.Is(err, budget.ErrTooLarge) {
 		return nil, &service.Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Message: "the body is over the limit of 5 MB: an agent, and a prompt with its input, may have 1 MB each"}
+	} else if err != nil {
+		return nil, badRequest("the body could not be read: %v", err)
 	}
 	return data, nil
 }
@@ -127,11 +129,15 @@ func reply(w http.ResponseWriter, status int, value any) {
 	if record, ok := value.(*run.Record); ok && status == http.StatusAccepted {
 		w.Header().Set("Location", "/v1/runs/"+record.ID)
 	}
-	w.Header().Set("Content-Type", body.mediaType)
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+	describe(w, body.mediaType)
 	w.WriteHeader(status)
 	_, _ = w.Write(body.data)
+}
+
+func describe(w http.ResponseWriter, mediaType string) {
+	w.Header().Set("Content-Type", mediaType)
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
 }
 
 func problem(w http.ResponseWriter, r *http.Request, err error) {

@@ -103,8 +103,8 @@ func timeLeft(expires time.Time) string {
 // mayApprove avoids a question whose answer the stack would refuse.
 func mayApprove(ctx context.Context, api *client.Client, r *run.Record) bool {
 	me, err := api.Whoami(ctx)
-	head := run.Run{Approvers: r.Approvers, StartedBy: r.StartedBy}
-	return err == nil && me.Has(service.RoleApprove) && head.MayDecide(me.Name, run.Approve) == nil && len(waitingCalls(r)) > 0
+	head := run.Run{StartedBy: r.StartedBy}
+	return err == nil && me.Has(service.RoleApprove) && head.MayDecide(r.Approvers, me.Name, run.Approve) == nil && len(waitingCalls(r)) > 0
 }
 
 // askApproval shows the whole of the next waiting request, and sends the

@@ -94,10 +94,10 @@ NAME is who a run's record says acted, and what an agent lists under approvers.`
 	create.Flags().StringArrayVar(&key.Agents, "agent", nil, "limit the key to the agent with this `NAME`; may be repeated")
 
 	keys := listing[service.Key]{
-		headings: []string{"KEY", "ROLES", "AGENTS", "CREATED"},
+		headings: []string{"KEY", "ROLES", "AGENTS", "CREATED", "ID"},
 		empty:    "No keys. Make one with `cordon key create NAME --role ROLE`.",
 		row: func(k service.Key) []any {
-			return []any{k.Name, strings.Join(k.Roles, ","), cmp.Or(strings.Join(k.Agents, ","), "(all)"), clock(k.CreatedAt)}
+			return []any{k.Name, strings.Join(k.Roles, ","), cmp.Or(strings.Join(k.Agents, ","), "(all)"), clock(k.CreatedAt), k.ID}
 		},
 	}
 	list := a.command("list", "List the API keys, without their values.", a.connected(func(ctx context.Context, api *client.Client, _ []string) error {

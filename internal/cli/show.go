@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -129,7 +130,10 @@ func decisionRows(c run.CallRecord) [][]any {
 		rows = append(rows, []any{faint("Gate"), c.Gate.Decision + ", by " + c.Gate.Rule})
 	}
 	if a := c.Approval; a != nil && a.Decision != "" {
-		rows = append(rows, []any{faint("Decision"), string(a.Decision) + ", by " + a.DecidedBy + " at " + clock(a.DecidedAt) + "  " + a.Reason})
+		rows = append(rows, []any{faint("Decision"), string(a.Decision) + ", by " + strings.TrimSpace(a.DecidedBy+" "+a.Key) + " at " + clock(a.DecidedAt) + "  " + a.Reason})
+	}
+	for _, hop := range c.Redirects {
+		rows = append(rows, []any{faint("Redirected to"), hop})
 	}
 	for _, address := range c.Addresses {
 		rows = append(rows, []any{faint("Sent to"), address})

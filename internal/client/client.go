@@ -28,7 +28,9 @@ const (
 	// timeout is well past the longest that a server holds a reply.
 	timeout = 2 * time.Minute
 
-	attempts = 5
+	// With a wait that grows to 2 s, these last a minute: time for a server to
+	// finish a write in flight, stop and start again.
+	attempts = 33
 )
 
 // Client is safe for concurrent use. A refusal by the API is a *service.Error.
@@ -137,7 +139,7 @@ func (c *Client) send(ctx context.Context, r request) (reply, error) {
 		select {
 		case <-ctx.Done():
 			return reply{}, ctx.Err()
-		case <-time.After(max(c.backoff<<(attempt-1), time.Duration(min(seconds, 10))*time.Second)):
+		case <-time.After(max(c.backoff<<min(attempt-1, 3), time.Duration(min(seconds, 10))*time.Second)):
 		}
 	}
 }

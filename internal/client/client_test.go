@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -149,5 +150,12 @@ func TestErrorsNameTheirCause(t *testing.T) {
 				t.Errorf("got %v, want %q", err, test.want)
 			}
 		})
+	}
+}
+
+func TestAServerHasTimeToStartAgain(t *testing.T) {
+	_, c := start(t, slices.Concat([]http.HandlerFunc{answer(200, "{}")}, slices.Repeat([]http.HandlerFunc{drop}, 25), []http.HandlerFunc{answer(200, "{}")})...)
+	if err := cmp.Or(c.Health(t.Context()), c.Health(t.Context())); err != nil {
+		t.Error(err)
 	}
 }

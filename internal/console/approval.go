@@ -87,6 +87,10 @@ func (c *console) approvalPage(v *visit, a *service.Approval, problem error) err
 	if statusOf(problem) == http.StatusInternalServerError {
 		return problem
 	}
+	if a.Request == nil {
+		ended := outcomeOf(a)
+		return c.render(v, statusOf(problem), page{Template: "lapsed", Title: ended.Title, Data: approvalView{Approval: a, Outcome: ended}})
+	}
 	request, err := viewRequest(a.Call, a.Request, v.part())
 	if err != nil {
 		return err
@@ -118,7 +122,7 @@ func decider(name string) string {
 func outcomeOf(a *service.Approval) *outcome {
 	const notSent = "The request was not sent."
 	var decided []string
-	if a.Decision != "" {
+	if a.DecidedBy != "" {
 		decided = []string{fmt.Sprintf("Decided by %s on %s.", decider(a.DecidedBy), utc(a.DecidedAt))}
 	}
 	if a.Reason != "" {

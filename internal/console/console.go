@@ -11,8 +11,13 @@ import (
 	"github.com/cordon/cordon/internal/service"
 )
 
-// maxFormBytes holds the largest prompt, with every byte percent-encoded.
-const maxFormBytes = 3*service.MaxPrompt + 4<<10
+const (
+	// maxFormBytes holds the largest prompt, with every byte percent-encoded.
+	maxFormBytes = 3*service.MaxPrompt + 4<<10
+
+	// maxOpenFormBytes is for a form that anyone can send: a key and a reason.
+	maxOpenFormBytes = 32 << 10
+)
 
 type console struct {
 	service *service.Service
@@ -36,11 +41,11 @@ func New(svc *service.Service, baseURL func(*http.Request) string) http.Handler 
 	mux := http.NewServeMux()
 	for pattern, h := range map[string]handler{
 		"GET /approve/{id}/{token}":  c.showLink,
-		"POST /approve/{id}/{token}": c.decideByLink,
+		"POST /approve/{id}/{token}": withForm(maxOpenFormBytes, c.decideByLink),
 
 		"GET /console/sign-in":   c.showSignIn,
-		"POST /console/sign-in":  c.signIn,
-		"POST /console/sign-out": c.signOut,
+		"POST /console/sign-in":  withForm(maxOpenFormBytes, c.signIn),
+		"POST /console/sign-out": withForm(maxOpenFormBytes, c.signOut),
 
 		"GET /{$}":                        func(v *visit) error { return v.redirect("/console") },
 		"GET /console/{$}":                func(v *visit) error { return v.redirect("/console") },
@@ -56,8 +61,8 @@ func New(svc *service.Service, baseURL func(*http.Request) string) http.Handler 
 		"GET /console/runs/{id}/apply":    c.signedIn(c.showPlan),
 		"POST /console/runs/{id}/apply":   c.signedIn(c.apply),
 		"GET " + callPath + "/request":    c.signedIn(c.wholeRequest),
-		"GET " + callPath + "/arguments":  c.signedIn(c.wholeValue("Arguments", svc.CallArguments)),
-		"GET " + callPath + "/result":     c.signedIn(c.wholeValue("Result", svc.CallResult)),
+		"GET " + callPath + "/arguments":  c.signedIn(c.wholeArguments),
+		"GET " + callPath + "/result":     c.signedIn(c.wholeResult),
 		"GET " + callPath + "/images/{n}": c.signedIn(c.image),
 
 		"/": func(*visit) error {
@@ -75,11 +80,9 @@ func New(svc *service.Service, baseURL func(*http.Request) string) http.Handler 
 const callPath = "/console/runs/{id}/calls/{call}"
 
 func (c *console) serve(v *visit, h handler) {
-	err := c.readForm(v)
-	if err == nil {
-		err = h(v)
-	}
-	if err != nil {
+	if v.Method == http.MethodPost && !c.fromOwnPage(v.Request) {
+		c.showError(v, refusal(http.StatusForbidden, "This form was sent by another site, so nothing was done. Open the page itself and try again."))
+	} else if err := h(v); err != nil {
 		c.showError(v, err)
 	}
 }

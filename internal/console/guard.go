@@ -1,12 +1,17 @@
 package console
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"io"
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/cordon/cordon/internal/budget"
 )
 
 // contentPolicy lets a page use its own style and script, known by their
@@ -40,27 +45,26 @@ func setHeaders(h http.Header, r *http.Request) {
 	}
 }
 
-// readForm parses a POST, unless a page of another origin sent it.
-func (c *console) readForm(v *visit) error {
-	if v.Method != http.MethodPost {
-		return nil
-	}
-	if !c.fromOwnPage(v.Request) {
-		return refusal(http.StatusForbidden, "This form was sent by another site, so nothing was done. Open the page itself and try again.")
-	}
-	v.Body = http.MaxBytesReader(v.w, v.Body, maxFormBytes)
-	err := v.ParseForm()
-	if err == nil {
-		if err = v.ParseMultipartForm(maxFormBytes); errors.Is(err, http.ErrNotMultipart) {
-			return nil
+// withForm reads a POST's form, of up to limit bytes, for h. Nothing else reads a body.
+func withForm(limit int, h handler) handler {
+	return func(v *visit) error {
+		if v.Method != http.MethodPost {
+			return h(v)
 		}
+		body, err := []byte(nil), budget.ErrTooLarge
+		if v.ContentLength <= int64(limit) {
+			body, err = budget.ReadAll(v.Context(), v.Body, limit)
+		}
+		if v.Body = io.NopCloser(bytes.NewReader(body)); err == nil {
+			err = cmp.Or(v.ParseForm(), v.ParseMultipartForm(int64(limit)))
+		}
+		if errors.Is(err, budget.ErrTooLarge) {
+			return refusal(http.StatusRequestEntityTooLarge, "The form is over the limit of "+size(limit)+". Shorten it.")
+		} else if err != nil && !errors.Is(err, http.ErrNotMultipart) {
+			return refusal(http.StatusBadRequest, "The form could not be read: "+err.Error())
+		}
+		return h(v)
 	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return refusal(http.StatusRequestEntityTooLarge, "The form is over the limit of 3 MB. Shorten it.")
-	} else if err != nil {
-		return refusal(http.StatusBadRequest, "The form could not be read: "+err.Error())
-	}
-	return nil
 }
 
 // fromOwnPage is true of a client that is no browser, too: it has no cookie

@@ -2,10 +2,12 @@ package console
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"path"
 	"strings"
 	"testing"
 
+	"github.com/cordon/cordon/internal/api"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/service"
 )
@@ -75,5 +77,24 @@ func TestEveryReplyIsLockedDown(t *testing.T) {
 
 func TestAFormOverTheLimitIsRefused(t *testing.T) {
 	s := newStack(t)
-	s.stranger().post("/console/sign-in", "key", strings.Repeat("k", maxFormBytes)).want(http.StatusRequestEntityTooLarge, "limit of 3 MB")
+	s.stranger().post("/console/sign-in", "key", strings.Repeat("k", maxOpenFormBytes)).want(http.StatusRequestEntityTooLarge, "limit of 32.0 KB")
+	s.signedIn(adminKey).post("/console/new", "prompt", strings.Repeat("k", maxFormBytes)).want(http.StatusRequestEntityTooLarge, "limit of 3.0 MB")
+}
+
+func TestAStrangersBodyIsNotRead(t *testing.T) {
+	s := newStack(t)
+	w := s.pause("refunds", "", refund)
+	base := func(*http.Request) string { return origin }
+	handler := api.New(api.Config{Service: s.service, Pages: New(s.service, base)})
+	for _, target := range []string{"/nowhere", "/console/new", "/console/approvals/" + w.ID, "/console/sign-in", w.URL, "/v1/runs", "/v1/nowhere"} {
+		for _, declared := range []int64{3 << 20, -1} {
+			body := strings.NewReader(strings.Repeat("k", 3<<20))
+			r := httptest.NewRequest("POST", target, body)
+			r.ContentLength = declared
+			r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+			if handler.ServeHTTP(httptest.NewRecorder(), r); 3<<20-body.Len() > maxOpenFormBytes+1 {
+				t.Errorf("%s: %d bytes were read", target, 3<<20-body.Len())
+			}
+		}
+	}
 }

@@ -83,6 +83,21 @@ func TestALinkThatIsTooLateSaysWhy(t *testing.T) {
 	}
 }
 
+func TestALinkPastItsTimeShowsOnlyTheOutcome(t *testing.T) {
+	for decision, says := range map[string]string{"": "Expired", "approve": "it succeeded", "reject": "Rejected"} {
+		s := newStack(t)
+		w := s.pause("refunds", "", refund)
+		if decision != "" {
+			s.stranger().post(w.URL, "decision", decision, "reason", "A private reason.").want(http.StatusOK, "ch_1")
+			s.settle()
+		}
+		s.ahead.Add(int64(24 * time.Hour))
+		private := []string{"ch_1", "pay.example.com", "Refund the duplicate", "A private reason", w.Digest[:12]}
+		s.stranger().get(w.URL).want(http.StatusOK, says).lacks(private...)
+		s.stranger().post(w.URL, "decision", "approve", "digest", "0").want(http.StatusConflict, says).lacks(private...)
+	}
+}
+
 func TestTheLinkSaysHowAnApprovedRequestEnded(t *testing.T) {
 	for status, says := range map[tool.Status]string{
 		tool.Failed: "Approved, but it failed", tool.Unknown: "may have taken effect", tool.Denied: "was not sent",

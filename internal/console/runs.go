@@ -1,7 +1,7 @@
 package console
 
 import (
-	"context"
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/service"
 )
@@ -189,23 +190,35 @@ func (c *console) wholeRequest(v *visit) error {
 	return c.valuePage(v, "Request", valueView{Request: &request})
 }
 
-func (c *console) wholeValue(what string, get func(context.Context, service.Caller, string, string) (json.RawMessage, error)) handler {
-	return func(v *visit) error {
-		value, err := get(v.Context(), v.caller, v.PathValue("id"), v.PathValue("call"))
-		if err != nil {
-			return err
-		}
-		return c.valuePage(v, what, valueView{Content: viewContent([]byte(indented(value)), v.part())})
+func (c *console) wholeArguments(v *visit) error {
+	value, err := c.service.CallArguments(v.Context(), v.caller, v.PathValue("id"), v.PathValue("call"))
+	if err != nil {
+		return err
 	}
+	return c.valuePage(v, "Arguments", valueView{Content: viewContent([]byte(indented(value)), v.part())})
+}
+
+func (c *console) wholeResult(v *visit) error {
+	result, err := c.service.CallResult(v.Context(), v.caller, v.PathValue("id"), v.PathValue("call"))
+	if err == nil {
+		err = budget.Take(v.Context(), budget.Copies*result.Size)
+	}
+	if err != nil {
+		return err
+	}
+	value := bytes.NewBuffer(make([]byte, 0, result.Size+bytes.MinRead))
+	if err := result.Write(value); err != nil {
+		return err
+	}
+	return c.valuePage(v, "Result", valueView{Content: viewContent([]byte(indented(bytes.TrimSpace(value.Bytes()))), v.part())})
 }
 
 func (c *console) image(v *visit) error {
 	n, _ := strconv.Atoi(v.PathValue("n")) // the service refuses 0
-	mediaType, data, err := c.service.CallAttachment(v.Context(), v.caller, v.PathValue("id"), v.PathValue("call"), n)
+	image, err := c.service.CallAttachment(v.Context(), v.caller, v.PathValue("id"), v.PathValue("call"), n)
 	if err != nil {
 		return err
 	}
-	v.w.Header().Set("Content-Type", mediaType)
-	_, _ = v.w.Write(data) // the service names only types that cannot hold a script
-	return nil
+	v.w.Header().Set("Content-Type", image.MediaType) // the service names only types that cannot hold a script
+	return budget.Stream(v.w, image.Write)
 }

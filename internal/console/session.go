@@ -24,7 +24,7 @@ var consolePath = regexp.MustCompile(`^/console(/[\w-]+)*(\?[\w=&%+-]*)?$`)
 type signInView struct{ Next, Problem string }
 
 func (c *console) showSignIn(v *visit) error {
-	return c.render(v, http.StatusOK, page{Template: "sign-in", Title: "Sign in", Data: signInView{Next: v.FormValue("next")}})
+	return c.render(v, http.StatusOK, page{Template: "sign-in", Title: "Sign in", Data: signInView{Next: v.URL.Query().Get("next")}})
 }
 
 func (c *console) signIn(v *visit) error {
@@ -76,7 +76,7 @@ func (c *console) signedIn(h handler) handler {
 		}
 		v.caller = caller
 		v.caller.BaseURL = c.base(v.Request)
-		return h(v)
+		return withForm(maxFormBytes, h)(v)
 	}
 }
 

@@ -20,9 +20,6 @@ const (
 	maxPanelBytes = 16 << 10
 )
 
-// imageTypes are those that the service serves as images.
-var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
-
 type runView struct {
 	*run.Record
 	Timeline   []turnView
@@ -93,7 +90,7 @@ func viewCall(path string, call run.CallRecord, limit int) callView {
 		view.Took = span(call.EndedAt.Sub(call.StartedAt))
 	}
 	for i, a := range call.Attachments {
-		if slices.Contains(imageTypes, a.MediaType) {
+		if slices.Contains(service.ImageTypes, a.MediaType) {
 			view.Images = append(view.Images, fmt.Sprintf("%s/images/%d", path, i+1))
 		}
 	}

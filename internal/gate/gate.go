@@ -12,11 +12,11 @@ import (
 
 	"github.com/cordon/cordon/egress"
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/ledger"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/schema"
-	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/internal/text"
 	"github.com/cordon/cordon/internal/tool"
 )
@@ -42,6 +42,7 @@ type Pass struct {
 	earlier []*run.Call
 	facts   map[string]policy.Facts
 	load    load
+	stored  int // bytes of large requests
 }
 
 // Begin starts a Pass at a turn's first call.
@@ -76,6 +77,9 @@ func (p *Pass) Prepare(ctx context.Context, c *run.Call, arguments []byte) (err 
 		return err
 	}
 
+	if err := budget.TakeParsed(ctx, arguments); err != nil {
+		return err
+	}
 	req, problem, err := p.request(ctx, c, arguments)
 	if err != nil {
 		return err
@@ -96,15 +100,19 @@ func (p *Pass) Prepare(ctx context.Context, c *run.Call, arguments []byte) (err 
 		return nil
 	}
 
-	facts, problem := p.read(req)
-	if problem != nil {
+	stored := run.JSON(req)
+	facts, problem := p.read(ctx, req)
+	if problem = cmp.Or(problem, p.run.CheckRoom(p.stored+len(stored))); problem != nil {
 		c.Status, c.Reason = run.CallInvalid, "Not run: "+problem.Error()
 		return nil //nolint:nilerr // likewise
 	}
 	if c.Effect != tool.Read {
 		c.Effect = tool.Write
 	}
-	if c.Request, err = p.Ledger.SaveValue(ctx, p.run.ID, run.JSON(req), run.BytesForm); err != nil {
+	if len(stored) > run.MaxInline {
+		p.stored += len(stored)
+	}
+	if c.Request, err = p.Ledger.SaveValue(ctx, p.run.ID, stored, run.BytesForm); err != nil {
 		return err
 	}
 	c.Shown, c.Fingerprint, c.Idempotent = run.ShowRequest(req, false), facts.Fingerprint(), req.Idempotent
@@ -184,21 +192,15 @@ func checkArguments(def tool.Definition, arguments []byte) error {
 }
 
 func (p *Pass) artifact(ctx context.Context, id string, before int) (artifact tool.Artifact, problem, err error) {
-	turn, _, ok := run.ParseCallID(id)
-	if !ok || turn >= before {
+	if turn, _, _ := run.ParseArtifactID(id); turn == 0 || turn >= before {
 		return artifact, fmt.Errorf("%q is not the id of a call from an earlier turn: use an id that a result gave you, such as t1c1", text.Cut(id, 80)), nil
 	}
-	c, err := p.Ledger.Call(ctx, p.run.ID, id)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-		return artifact, fmt.Errorf("there was no call %s: use an id that a result gave you", id), nil
-	case err != nil:
-		return artifact, nil, err
-	case c.Result.Artifact == nil:
-		return artifact, fmt.Errorf("call %s ended %s, and left no artifact", id, c.Status), nil
+	stored, problem, err := p.Ledger.Artifact(ctx, p.run.ID, id)
+	if stored == nil {
+		return artifact, problem, err
 	}
-	artifact.MediaType = c.Result.Artifact.MediaType
-	artifact.Data, err = p.Ledger.Load(ctx, c.Result.Artifact.Value)
+	artifact.MediaType = stored.MediaType
+	artifact.Data, err = p.Ledger.Load(ctx, stored.Value)
 	return artifact, nil, err
 }
 
@@ -220,7 +222,7 @@ func (p *Pass) Judge(ctx context.Context, c *run.Call) (*run.Gate, error) {
 			if err != nil {
 				return nil, err
 			}
-			read, problem := p.read(req)
+			read, problem := p.read(ctx, req)
 			if problem != nil {
 				return &run.Gate{Decision: string(policy.Deny), Rule: "earlier writes", Reason: problem.Error(), Error: problem.Error()}, nil //nolint:nilerr // a denial
 			}
@@ -234,9 +236,13 @@ func (p *Pass) Judge(ctx context.Context, c *run.Call) (*run.Gate, error) {
 }
 
 // read parses a request for the rules, if there is room for it.
-func (p *Pass) read(req tool.Request) (policy.Facts, error) {
+func (p *Pass) read(ctx context.Context, req tool.Request) (policy.Facts, error) {
+	before := p.load.values
 	p.load.add(req.Body)
 	if err := p.load.check(); err != nil {
+		return policy.Facts{}, err
+	}
+	if err := budget.Take(ctx, (p.load.values-before)*budget.PerValue); err != nil {
 		return policy.Facts{}, err
 	}
 	return policy.Inspect(req)

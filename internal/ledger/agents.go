@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/cordon/cordon/internal/agent"
@@ -23,6 +24,11 @@ type Version struct {
 	// BaseURL is for the approval links of scheduled runs, which have no
 	// request to take it from.
 	BaseURL string `json:"base_url,omitempty"`
+
+	// Removed marks what is left of a removed agent: its last number, so that no
+	// number is used twice. Earlier is that number, once the name is pushed again.
+	Removed bool `json:"removed,omitempty"`
+	Earlier int  `json:"earlier,omitempty"`
 }
 
 // Digest identifies the agent and its tools.
@@ -35,37 +41,64 @@ func agentKey(name string) store.Key { return store.Key{Partition: "agents", Sor
 // Agent returns an agent's latest version.
 func (l *Ledger) Agent(ctx context.Context, name string) (*Version, error) {
 	v, _, err := get[Version](ctx, l, agentKey(name))
+	if err == nil && v.Removed {
+		return nil, store.ErrNotFound
+	}
+	return v, err
+}
+
+// AgentOf returns the latest version of a run's agent, or nil if that was a file
+// or has been removed. Another agent that was later given its name does not count.
+func (l *Ledger) AgentOf(ctx context.Context, r *run.Run) (*Version, error) {
+	if r.AgentVersion == 0 {
+		return nil, nil
+	}
+	v, err := l.Agent(ctx, r.Agent)
+	if errors.Is(err, store.ErrNotFound) || err == nil && (r.AgentVersion <= v.Earlier || r.AgentVersion > v.Number) {
+		return nil, nil
+	}
 	return v, err
 }
 
 // Agents returns every agent's latest version, by name.
 func (l *Ledger) Agents(ctx context.Context) ([]*Version, error) {
-	return list[Version](ctx, l, "agents", "")
+	all, err := list[Version](ctx, l, "agents", "")
+	return slices.DeleteFunc(all, func(v *Version) bool { return v.Removed }), err
 }
 
 // PutAgent stores v as the next version, and sets its Number.
 func (l *Ledger) PutAgent(ctx context.Context, v *Version) error {
-	key := agentKey(v.Agent.Name)
-	for try := 1; ; try++ {
-		current, err := l.Store.Get(ctx, key)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		v.Number = int(current.Version) + 1
-		write, err := l.put(ctx, key, encode(v), "agents")
-		if err != nil {
-			return err
-		}
-		write.Unconditional, write.Version = false, current.Version
-		if err := l.Store.Commit(ctx, write); !errors.Is(err, store.ErrConflict) || try == maxConflicts {
-			return err
-		}
-	}
+	return l.replaceAgent(ctx, v.Agent.Name, func(last *Version) *Version {
+		v.Number, v.Earlier = last.Number+1, last.Earlier
+		return v
+	})
 }
 
 // DeleteAgent removes an agent. Its runs stay.
 func (l *Ledger) DeleteAgent(ctx context.Context, name string) error {
-	return l.Store.Commit(ctx, store.Write{Key: agentKey(name), Delete: true, Unconditional: true})
+	return l.replaceAgent(ctx, name, func(last *Version) *Version {
+		return &Version{Number: last.Number, Earlier: last.Number, Removed: true}
+	})
+}
+
+func (l *Ledger) replaceAgent(ctx context.Context, name string, next func(last *Version) *Version) error {
+	key := agentKey(name)
+	for try := 1; ; try++ {
+		last, revision, err := get[Version](ctx, l, key)
+		if errors.Is(err, store.ErrNotFound) {
+			last = &Version{}
+		} else if err != nil {
+			return err
+		}
+		write, err := l.put(ctx, key, encode(next(last)), "agents")
+		if err != nil {
+			return err
+		}
+		write.Unconditional, write.Version = false, revision
+		if err := l.Store.Commit(ctx, write); !errors.Is(err, store.ErrConflict) || try == maxConflicts {
+			return err
+		}
+	}
 }
 
 // toolsKey leaves out what cannot change the server's list, so that editing a

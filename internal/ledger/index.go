@@ -73,3 +73,13 @@ func (l *Ledger) Rows(ctx context.Context, index Index, after string, limit int)
 	}
 	return rows, nil
 }
+
+// HasSigned reports whether any run has ended, and so has signed evidence.
+func (l *Ledger) HasSigned(ctx context.Context) (bool, error) {
+	for _, status := range run.Statuses {
+		if rows, err := l.Rows(ctx, Runs("", status), "", 1); err != nil || len(rows) > 0 && status.Ended() {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}

@@ -2,9 +2,12 @@ package ledger
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"log/slog"
 	"time"
 
+	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/store"
 )
 
@@ -15,6 +18,12 @@ type Key struct {
 	Roles     []string  `json:"roles"`
 	Agents    []string  `json:"agents,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
+	Nonce     string    `json:"nonce,omitempty"` // format 1 has none
+}
+
+// ID tells a key from others that had its name. It says nothing of the key's value.
+func (k *Key) ID() string {
+	return "key_" + run.Digest(run.JSON([]any{k.Name, k.CreatedAt, k.Nonce}))[:16]
 }
 
 func keyByName(name string) store.Key { return store.Key{Partition: "keys", Sort: name} }
@@ -31,6 +40,7 @@ func (l *Ledger) Keys(ctx context.Context) ([]*Key, error) { return list[Key](ct
 
 // AddKey returns store.ErrConflict if the name or the hash is another key's.
 func (l *Ledger) AddKey(ctx context.Context, key *Key) error {
+	key.Nonce = rand.Text()
 	data := encode(key)
 	err := l.Store.Commit(ctx, store.Write{Key: keyByName(key.Name), Data: data}, store.Write{Key: keyByHash(key.Hash), Data: data})
 	if errors.Is(err, store.ErrConflict) {
@@ -69,6 +79,9 @@ func (l *Ledger) PublishKey(ctx context.Context, pem string) error {
 	stored, err := l.PublicKey(ctx)
 	if stored == pem || err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
+	}
+	if stored != "" {
+		slog.WarnContext(ctx, "the signing seed has changed, so earlier runs' evidence no longer matches the published key", "earlier_key", stored)
 	}
 	return l.Store.Commit(ctx, store.Write{Key: publicKeyKey, Data: encode(&pem), Unconditional: true})
 }

@@ -18,9 +18,13 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -29,7 +33,7 @@ import (
 )
 
 // Format is the version of every record that this release writes.
-const Format = 1
+const Format = 2
 
 // spillBytes is the size past which a record moves to a blob. A turn's 16
 // calls and their events then always fit one transaction.
@@ -86,7 +90,7 @@ func decode[T any](ctx context.Context, l *Ledger, item store.Item) (*T, error) 
 	case r.Data != nil:
 		return r.Data, nil
 	}
-	data, err := l.Blobs.GetBlob(ctx, r.Blob)
+	data, err := store.ReadBlob(ctx, l.Blobs, r.Blob)
 	if err != nil || !strings.HasSuffix(r.Blob, run.Digest(data)) {
 		return nil, blobError(r.Blob, err)
 	}
@@ -154,10 +158,30 @@ func (l *Ledger) Load(ctx context.Context, v run.Value) (data []byte, err error)
 		return nil, nil
 	}
 	if data = v.Inline; v.Blob != "" {
-		data, err = l.Blobs.GetBlob(ctx, v.Blob)
+		data, err = store.ReadBlob(ctx, l.Blobs, v.Blob)
 	}
 	if err != nil || run.Digest(data) != v.SHA256 {
 		return nil, blobError(v.Blob, err)
 	}
 	return data, nil
+}
+
+// Copy writes a value's bytes to w, a piece at a time. An error may come after
+// all of them, since only then can they be checked against the digest.
+func (l *Ledger) Copy(ctx context.Context, w io.Writer, v run.Value) error {
+	var data io.Reader = bytes.NewReader(v.Inline)
+	if v.Blob != "" {
+		blob, _, err := l.Blobs.OpenBlob(ctx, v.Blob)
+		if err != nil {
+			return blobError(v.Blob, err)
+		}
+		defer blob.Close()
+		data = blob
+	}
+	sum := sha256.New()
+	_, err := io.CopyBuffer(io.MultiWriter(w, sum), data, make([]byte, min(v.Size+1, 256<<10)))
+	if err == nil && hex.EncodeToString(sum.Sum(nil)) != v.SHA256 {
+		err = blobError(v.Blob, nil)
+	}
+	return err
 }

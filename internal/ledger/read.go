@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -40,6 +41,22 @@ func (l *Ledger) Setup(ctx context.Context, id string) (*run.Setup, error) {
 func (l *Ledger) Call(ctx context.Context, id, call string) (*run.Call, error) {
 	c, _, err := get[run.Call](ctx, l, runKey(id, callSort(call)))
 	return c, err
+}
+
+// Artifact returns what an id such as t1c1 names, or else the problem in words for the model.
+func (l *Ledger) Artifact(ctx context.Context, runID, id string) (artifact *run.Artifact, problem, err error) {
+	_, callID, field := run.ParseArtifactID(id)
+	c, err := l.Call(ctx, runID, callID)
+	switch {
+	case errors.Is(err, store.ErrNotFound), err == nil && !c.Status.Ended():
+		return nil, fmt.Errorf("%.80q is not an earlier call: use an id that a result gave you", id), nil
+	case err != nil:
+		return nil, nil, err
+	}
+	if artifact = c.Result.Member(field); artifact == nil {
+		problem = fmt.Errorf("call %s ended %s, and left no artifact %.80q", callID, c.Status, id)
+	}
+	return artifact, problem, nil
 }
 
 // Calls returns a run's calls in order.
@@ -137,6 +154,7 @@ func (l *Ledger) Record(ctx context.Context, id, linkBase string) (*run.Record, 
 			break
 		}
 		if r, err = l.Run(ctx, id); err == nil && (r.Revision == record.Revision || try == rereads) {
+			record.Input, record.OutputJSON = run.Shallow(record.Input), run.Shallow(record.OutputJSON)
 			return record, nil
 		}
 	}

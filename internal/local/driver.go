@@ -15,9 +15,11 @@ import (
 )
 
 const (
-	// maxJobs bounds this process's goroutines and lock descriptors. An
-	// execution past it stays due, and a later poll finds it.
-	maxJobs = 2048
+	// These bound this process's goroutines and lock descriptors. An execution
+	// past one stays due, and a later poll finds it. Deliveries have their own,
+	// so that a receiver that never answers cannot delay a run.
+	maxRuns       = 2048
+	maxDeliveries = 256
 
 	// deliveryGrace is how long a command that is done waits for its webhooks.
 	deliveryGrace = 3 * time.Second
@@ -36,8 +38,9 @@ type driver struct {
 	ctx       context.Context
 	interrupt context.CancelFunc
 
-	mu   sync.Mutex
-	jobs map[string]*job
+	mu               sync.Mutex
+	jobs             map[string]*job
+	runs, deliveries int // among jobs
 }
 
 // job is one goroutine's attempt to drive an execution to its next parking point.
@@ -70,9 +73,14 @@ func (d *driver) kick(name string, changed bool) *job {
 		j.again = j.again || changed
 		return j
 	}
-	if d.ctx.Err() != nil || len(d.jobs) >= maxJobs {
+	busy, limit := &d.runs, maxRuns
+	if strings.HasPrefix(name, asl.DeliveryName("")) {
+		busy, limit = &d.deliveries, maxDeliveries
+	}
+	if d.ctx.Err() != nil || *busy >= limit {
 		return nil
 	}
+	*busy++
 	j := &job{done: make(chan struct{})}
 	d.jobs[name] = j
 	go func() {
@@ -82,6 +90,7 @@ func (d *driver) kick(name string, changed bool) *job {
 			d.mu.Lock()
 			if again, j.again = j.again, false; !again {
 				delete(d.jobs, name)
+				*busy--
 			}
 			d.mu.Unlock()
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -248,6 +249,19 @@ func TestACommandTriesADeliveryOnceAndAServerRetries(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDeliveriesThatHangDelayNoRun(t *testing.T) {
+	onMachine(t, func(m *machine) {
+		m.delivery = func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }
+		d := m.process(nil)
+		for i := range maxRuns + 1 {
+			must(m, d.engine.StartDelivery(m.Context(), statemachine.DeliveryInput{Run: fmt.Sprint(i), Delivery: fmt.Sprint(i)}))
+		}
+		m.start(d, "r")
+		time.Sleep(10 * time.Second)
+		m.expect(strings.Replace(parked, " ", fmt.Sprintf(" deliver:%d ", maxDeliveries), 1))
+	})
 }
 
 func TestAServerBacksOffFromAFullDiskAndThenCarriesOn(t *testing.T) {

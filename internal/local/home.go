@@ -106,15 +106,23 @@ func (h home) update(name string, change func(old []byte) ([]byte, error)) error
 	return nil
 }
 
+const restoreSeed = "restore it from a backup. If it is lost, write the output of `openssl rand -base64 48` there; " +
+	"earlier evidence then verifies only against the earlier public key"
+
 // signingKey returns the key that seals evidence, and makes it on first use.
-func (h home) signingKey() (ed25519.PrivateKey, error) {
+func (h home) signingKey(hasSigned func() (bool, error)) (ed25519.PrivateKey, error) {
 	seed, err := h.read(seedFile)
 	if err == nil && seed == nil {
 		err = h.update(seedFile, func(old []byte) ([]byte, error) {
-			if seed = old; seed == nil {
-				seed = []byte(rand.Text() + rand.Text() + "\n")
+			if seed = old; seed != nil {
+				return seed, nil
 			}
-			return seed, nil
+			signed, err := hasSigned()
+			if signed {
+				err = fmt.Errorf("%s is missing, and this folder has runs that it signed: %s", h.path(seedFile), restoreSeed)
+			}
+			seed = []byte(rand.Text() + rand.Text() + "\n")
+			return seed, err
 		})
 	}
 	if err != nil {
@@ -123,7 +131,7 @@ func (h home) signingKey() (ed25519.PrivateKey, error) {
 	const minSeed = 32
 	text := strings.TrimSpace(string(seed))
 	if len(text) < minSeed {
-		return nil, fmt.Errorf("%s has %d characters and needs %d: restore it from a backup, or delete it to sign with a new key", h.path(seedFile), len(text), minSeed)
+		return nil, fmt.Errorf("%s has %d characters and needs %d: %s", h.path(seedFile), len(text), minSeed, restoreSeed)
 	}
 	return evidence.KeyFromSeed([]byte(text)), nil
 }

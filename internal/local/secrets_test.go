@@ -55,7 +55,7 @@ func TestProcessesShareTheHomesFiles(t *testing.T) {
 	var wg sync.WaitGroup
 	for i := range processes {
 		wg.Go(func() {
-			key, err := h.signingKey()
+			key, err := h.signingKey(func() (bool, error) { return false, nil })
 			keys[i] = string(key)
 			if err := errors.Join(err, secrets{home: h}.Put(t.Context(), fmt.Sprint("S", i), "x", false)); err != nil {
 				t.Error(err)
@@ -95,7 +95,7 @@ func TestUnreadableFilesAreRefusedAndKept(t *testing.T) {
 		}
 	}
 	must(t, os.WriteFile(h.path(seedFile), nil, 0o600))
-	if _, err := h.signingKey(); err == nil {
+	if _, err := h.signingKey(func() (bool, error) { return false, nil }); err == nil {
 		t.Error("an empty seed made a key")
 	}
 }

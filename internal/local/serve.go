@@ -59,8 +59,8 @@ func (s *Stack) Serve(ctx context.Context, ln net.Listener, config ServeConfig) 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	server := &http.Server{
-		Handler:           s.handler(base),
-		BaseContext:       func(net.Listener) context.Context { return ctx }, // releases held replies
+		Handler:           s.handler(base, ctx.Done()),
+		MaxHeaderBytes:    64 << 10, // anyone can send headers
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       time.Minute,
@@ -82,9 +82,11 @@ func (s *Stack) Serve(ctx context.Context, ln net.Listener, config ServeConfig) 
 	return nil
 }
 
-func (s *Stack) handler(base string) http.Handler {
+func (s *Stack) handler(base string, closing <-chan struct{}) http.Handler {
+	served := *s.service
+	served.Closing = closing
 	baseURL := func(*http.Request) string { return base }
-	return api.New(api.Config{Service: s.service, BaseURL: baseURL, Pages: console.New(s.service, baseURL)})
+	return s.budget.Handler(api.New(api.Config{Service: &served, BaseURL: baseURL, Pages: console.New(&served, baseURL)}))
 }
 
 func (s *Stack) background(ctx context.Context) {

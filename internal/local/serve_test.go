@@ -13,7 +13,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cordon/cordon/internal/client"
 	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/service"
 )
 
 const adminKey = "admin-key-for-tests-0123456789"
@@ -58,6 +60,44 @@ func TestServe(t *testing.T) {
 
 	stop()
 	must(t, <-served)
+}
+
+func TestAClientFollowsARunThroughARestart(t *testing.T) {
+	dir, api := t.TempDir(), new(payments)
+	arrived, release := make(chan struct{}, 2), make(chan struct{})
+	api.status = func() int { arrived <- struct{}{}; <-release; return http.StatusOK }
+	serve := func(address string) (string, func()) {
+		server := open(t, dir, api, payKey)
+		ln, err := net.Listen("tcp", address)
+		must(t, err)
+		ctx, stop := context.WithCancel(t.Context())
+		served := make(chan error, 1)
+		go func() { served <- server.Serve(ctx, ln, ServeConfig{AdminKey: adminKey}) }()
+		server.call("PUT", "/v1/agents/refunds", refunds)
+		return ln.Addr().String(), func() { stop(); must(t, <-served); server.interrupt() }
+	}
+	address, stop := serve("127.0.0.1:0")
+	remote, err := client.New("http://"+address, adminKey, new(http.Transport))
+	must(t, err)
+	r, err := remote.StartRun(t.Context(), service.NewRun{Name: "refunds", Options: service.Options{Prompt: "Go."}})
+	must(t, err)
+	<-arrived
+
+	followed := make(chan error)
+	go func() {
+		for err == nil && r.Status == run.Running {
+			r, err = remote.Next(t.Context(), r)
+		}
+		followed <- err
+	}()
+	time.Sleep(100 * time.Millisecond) // for the reply to be held; the test passes either way
+	stop()
+	close(release)
+	_, stop = serve(address)
+	defer stop()
+	if must(t, <-followed); r.Status != run.Paused {
+		t.Errorf("the run is %s", r.Status)
+	}
 }
 
 func TestBaseURL(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 
 	"github.com/cordon/cordon/internal/asl"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/evidence"
 	"github.com/cordon/cordon/internal/ledger"
 	"github.com/cordon/cordon/internal/service"
@@ -50,6 +51,7 @@ type Stack struct {
 	steps   *step.Steps
 	code    *worker.Worker
 	service *service.Service
+	budget  *budget.Budget
 }
 
 // Open opens a home, creating it if need be. The Stack drives the runs that it
@@ -73,7 +75,7 @@ func Open(config Config) (*Stack, error) {
 		return nil, err
 	}
 	records := &ledger.Ledger{Store: db, Blobs: db}
-	key, err := h.signingKey()
+	key, err := h.signingKey(func() (bool, error) { return records.HasSigned(context.Background()) })
 	if err == nil {
 		err = records.PublishKey(context.Background(), evidence.FormatKey(key.Public().(ed25519.PublicKey)))
 	}
@@ -81,7 +83,7 @@ func Open(config Config) (*Stack, error) {
 		return nil, errors.Join(err, db.Close())
 	}
 
-	s := &Stack{home: h, store: db}
+	s := &Stack{home: h, store: db, budget: budget.New(budget.ForMachine(), string(h))}
 	// Any task may run twice, and the sweep repeats a lost start or callback, so
 	// only the ledger, which has the claims and decisions, waits for the disk.
 	s.driver = newDriver(h, asl.Config{Store: db.Unsynced(), Handler: s.handle, Visit: config.Visit}, s.ready)
@@ -110,7 +112,7 @@ func NewSandbox(onCompile func(sandbox.Language)) *sandbox.Sandbox {
 }
 
 func (s *Stack) handle(ctx context.Context, task statemachine.Task) (any, error) {
-	if task.Name == "code" {
+	if ctx = s.budget.In(ctx); task.Name == "code" {
 		return s.code.Handle(ctx, task)
 	}
 	return s.steps.Handle(ctx, task)

@@ -243,3 +243,20 @@ func TestBadExceptionsNameTheirVariable(t *testing.T) {
 		}
 	}
 }
+
+func TestAMissingSeedIsNotReplacedOnceItHasSigned(t *testing.T) {
+	dir := t.TempDir()
+	c := open(t, dir, new(payments), payKey)
+	paused := c.follow(c.start(refunds), run.Paused)
+	must(t, os.Remove(c.home.path(seedFile)))
+	c = open(t, dir, new(payments), payKey)
+	c.approve(paused)
+	c.follow(paused.ID, run.Succeeded)
+
+	must(t, os.Remove(c.home.path(seedFile)))
+	for range 2 {
+		if _, err := Open(Config{Home: dir, Environ: []string{}}); err == nil || !strings.Contains(err.Error(), "signing-seed is missing") {
+			t.Fatalf("got %v", err)
+		}
+	}
+}

@@ -34,7 +34,7 @@ func BenchmarkTurn(b *testing.B) {
 			message = fmt.Sprintf(`"tool_calls": [{"id": "c%d", "type": "function", "function": {"name": "shop", "arguments": %q}}]`, turn, `{"method": "GET", "url": "order"}`)
 		}
 		w.Header().Set("Content-Type", "application/json")
-		_, _ = fmt.Fprintf(w, `{"choices": [{"message": {"role": "assistant", %s}}]}`, message)
+		_, _ = fmt.Fprintf(w, `{"choices": [{"finish_reason": "stop", "message": {"role": "assistant", %s}}]}`, message)
 	})
 	mock := httptest.NewServer(mux)
 	defer mock.Close()

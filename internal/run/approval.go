@@ -35,6 +35,7 @@ type Approval struct {
 
 	Decision  Decision  `json:"decision,omitempty"`
 	DecidedBy string    `json:"decided_by,omitempty"`
+	Key       string    `json:"key,omitempty"` // the id of the key that decided
 	DecidedAt time.Time `json:"decided_at,omitzero"`
 	Reason    string    `json:"reason,omitempty"`
 
@@ -54,7 +55,7 @@ func (a *Approval) AddToken(token string) {
 // Answer is a decision as it arrives.
 type Answer struct {
 	Decision Decision
-	By       string
+	By, Key  string
 	Reason   string
 
 	// Digest, if set, is of the request that the person was shown.
@@ -75,12 +76,12 @@ var ErrTooLate = errors.New("this approval cannot be decided")
 
 // MayDecide says why by cannot make that decision on the run's calls or its
 // plan, or returns nil.
-func (r *Run) MayDecide(by string, decision Decision) error {
+func (r *Run) MayDecide(approvers []string, by string, decision Decision) error {
 	switch {
-	case len(r.Approvers) == 0:
+	case len(approvers) == 0:
 		return nil
-	case !slices.Contains(r.Approvers, by):
-		return fmt.Errorf("%s is not one of this agent's approvers: use the key of %s", by, strings.Join(r.Approvers, " or "))
+	case !slices.Contains(approvers, by):
+		return fmt.Errorf("%s is not one of this agent's approvers: use the key of %s", by, strings.Join(approvers, " or "))
 	case decision == Approve && by == r.StartedBy:
 		return fmt.Errorf("%s started this run, and so cannot approve it: ask another of its approvers", by)
 	}
@@ -139,10 +140,11 @@ func (s *State) Decide(c *Call, answer Answer) error {
 		a.Replaced = c.Digest()
 		s.count(c, -1)
 		c.Prepared, c.Effect = edit.Prepared, edit.Effect
+		s.Run.Stored += c.Size()
 		s.count(c, 1)
 		s.emitGated(c, a.Replaced)
 	}
-	a.Decision, a.DecidedBy, a.DecidedAt, a.Digest = answer.Decision, answer.By, s.Now, c.Digest()
+	a.Decision, a.DecidedBy, a.Key, a.DecidedAt, a.Digest = answer.Decision, answer.By, answer.Key, s.Now, c.Digest()
 	a.Reason = text.Cut(answer.Reason, maxReason)
 	s.emitDecided(c, a.Replaced)
 	if answer.Decision == Approve {
@@ -155,7 +157,7 @@ func (s *State) Decide(c *Call, answer Answer) error {
 
 func (s *State) emitDecided(c *Call, replaces string) {
 	a := c.Approval
-	s.emit(Event{Type: EventDecided, Call: c.ID, Decision: a.Decision, By: a.DecidedBy, Reason: a.Reason, Digest: a.Digest, Replaces: replaces})
+	s.emit(Event{Type: EventDecided, Call: c.ID, Decision: a.Decision, By: a.DecidedBy, Key: a.Key, Reason: a.Reason, Digest: a.Digest, Replaces: replaces})
 }
 
 // Regate denies an unclaimed call that its rules no longer let through, now

@@ -2,6 +2,7 @@ package run
 
 import (
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/cordon/cordon/internal/tool"
@@ -77,6 +78,9 @@ type Prepared struct {
 // Digest identifies the prepared request.
 func (p *Prepared) Digest() string { return p.Request.SHA256 }
 
+// Size is what storing the arguments and the request takes.
+func (p *Prepared) Size() int { return p.Arguments.Size + p.Request.Size }
+
 // Gate is what the policy decided, and by which rule.
 type Gate struct {
 	Decision string `json:"decision"`
@@ -96,16 +100,53 @@ func (c *Call) Counted() bool {
 	return c.Effect == tool.Write && (c.Gate.Allows() || c.Gate.Asks())
 }
 
+// Harmless reports whether the call may be cut short or made again. A read that
+// a person was asked about is not: they may know that it changes something.
+func (c *Call) Harmless() bool { return c.Effect == tool.Read && c.Approval == nil }
+
 // Result is what came back from a call.
 type Result struct {
 	// Shown is the whole result with each large member abridged.
 	Shown json.RawMessage `json:"shown,omitempty"`
 
-	// Envelope is the result without its artifact.
-	Envelope    Value      `json:"envelope,omitzero"`
-	Artifact    *Artifact  `json:"artifact,omitempty"`
+	// The whole result is Envelope, with Artifact and Large as further members.
+	// Code can read those two: Artifact by the call's id, and one of Large as ID/FIELD.
+	Envelope Value      `json:"envelope,omitzero"`
+	Artifact *Artifact  `json:"artifact,omitempty"`
+	Large    []Artifact `json:"large,omitempty"`
+
 	Attachments []Artifact `json:"attachments,omitempty"`
 	Addresses   []string   `json:"addresses,omitempty"`
+	Redirects   []string   `json:"redirects,omitempty"`
+}
+
+// Members returns those of the result that are kept apart from its Envelope.
+func (r *Result) Members() []Artifact {
+	if r.Artifact == nil {
+		return r.Large
+	}
+	return append(slices.Clone(r.Large), *r.Artifact)
+}
+
+// Member returns one of Members by its field, or Artifact for "", or nil.
+func (r *Result) Member(field string) *Artifact {
+	for _, a := range r.Members() {
+		if a.Field == field {
+			return &a
+		}
+	}
+	if field != "" {
+		return nil
+	}
+	return r.Artifact
+}
+
+func (r *Result) size() int {
+	size := r.Envelope.Size
+	for _, a := range slices.Concat(r.Members(), r.Attachments) {
+		size += a.Size
+	}
+	return size
 }
 
 // Artifact is a stored body, script result or attachment.

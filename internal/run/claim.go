@@ -8,7 +8,7 @@ import (
 	"github.com/cordon/cordon/internal/tool"
 )
 
-// maxAttempts bounds the sends of a read, or of a write with an idempotency key.
+// maxAttempts bounds the sends of a harmless read, or of a write with an idempotency key.
 const maxAttempts = 3
 
 // Claim is the right to send a call once, until Deadline.
@@ -103,7 +103,7 @@ func (s *State) objection(c *Call) (CallStatus, string) {
 const PreviewReason = "Not sent: this is a dry run. It was noted in the plan. Do not repeat it, and do not say that it happened."
 
 func (s *State) mayResend(c *Call) bool {
-	return (c.Effect == tool.Read || c.Idempotent) && c.Claim.Number < maxAttempts && !s.Run.Stopping()
+	return (c.Harmless() || c.Idempotent) && c.Claim.Number < maxAttempts && !s.Run.Stopping()
 }
 
 func withAdvice(reason string) string {
@@ -111,7 +111,7 @@ func withAdvice(reason string) string {
 }
 
 func (s *State) endLost(c *Call) {
-	if c.Effect == tool.Read {
+	if c.Harmless() {
 		s.end(c, CallFailed, "Its result was lost.")
 	} else {
 		s.end(c, CallUnknown, withAdvice("Its outcome was lost."))
@@ -145,9 +145,9 @@ func (s *State) Report(c *Call, attempt, toolName string, o Outcome) {
 
 	answered := o.Result.Shown != nil
 	switch {
-	case c.Effect == tool.Read && o.Status == CallUnknown:
+	case c.Harmless() && o.Status == CallUnknown:
 		o.Status = CallFailed
-	case c.Effect == tool.Read || o.Status == CallSucceeded:
+	case c.Harmless() || o.Status == CallSucceeded:
 	case o.Status == CallUnknown && !answered && s.mayResend(c):
 		s.emitOutcome(EventLost, c, o.Status, text.Cut(o.Reason, maxReason), o.Result)
 		return

@@ -15,6 +15,7 @@ type Event struct {
 	Type string    `json:"type"`
 
 	By           string `json:"by,omitempty"`
+	Key          string `json:"key,omitempty"` // the id of By's key
 	Agent        string `json:"agent,omitempty"`
 	AgentVersion int    `json:"agent_version,omitempty"`
 	AgentDigest  string `json:"agent_digest,omitempty"`
@@ -37,6 +38,7 @@ type Event struct {
 	Decision  Decision    `json:"decision,omitempty"`
 	Attempt   int         `json:"attempt,omitempty"`
 	Addresses []string    `json:"addresses,omitempty"`
+	Redirects []string    `json:"redirects,omitempty"`
 
 	Status string `json:"status,omitempty"`
 	Reason string `json:"reason,omitempty"`
@@ -79,7 +81,7 @@ func (s *State) emitGated(c *Call, replaces string) {
 func (s *State) emitOutcome(kind string, c *Call, status CallStatus, reason string, result Result) {
 	e := Event{
 		Type: kind, Call: c.ID, Tool: c.Tool, Effect: c.Effect, Digest: c.Digest(),
-		Status: string(status), Reason: reason, Addresses: result.Addresses,
+		Status: string(status), Reason: reason, Addresses: result.Addresses, Redirects: result.Redirects,
 	}
 	if result.Artifact != nil {
 		e.SHA256 = result.Artifact.SHA256

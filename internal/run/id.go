@@ -45,6 +45,13 @@ func ParseCallID(id string) (turn, position int, ok bool) {
 	return turn, position, true
 }
 
+// ParseArtifactID reads t1c1 or t1c1/stdout. The turn is 0 if id has neither form.
+func ParseArtifactID(id string) (turn int, call, field string) {
+	call, field, _ = strings.Cut(id, "/")
+	turn, _, _ = ParseCallID(call)
+	return turn, call, field
+}
+
 // ApprovalID names the approval of a call. It is not a secret.
 func ApprovalID(run, call string) string {
 	return "apr_" + strings.TrimPrefix(run, "run_") + "_" + call

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cordon/cordon/internal/text"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -25,6 +26,7 @@ type Record struct {
 	AllowReads   bool      `json:"allow_reads,omitempty"`
 	SafeMode     bool      `json:"safe_mode"`
 	StartedBy    string    `json:"started_by"`
+	StartedByKey string    `json:"started_by_key,omitempty"`
 	CancelledBy  string    `json:"cancelled_by,omitempty"`
 	CreatedAt    time.Time `json:"created_at"`
 	EndedAt      time.Time `json:"ended_at,omitzero"`
@@ -62,6 +64,7 @@ type CallRecord struct {
 	Reason      string             `json:"reason,omitempty"`
 	Attachments []AttachmentRecord `json:"attachments,omitempty"`
 	Addresses   []string           `json:"addresses,omitempty"`
+	Redirects   []string           `json:"redirects,omitempty"`
 	Attempts    int                `json:"attempts,omitempty"`
 	StartedAt   time.Time          `json:"started_at,omitzero"`
 	EndedAt     time.Time          `json:"ended_at,omitzero"`
@@ -105,6 +108,7 @@ type ApprovalRecord struct {
 	ExpiresAt time.Time `json:"expires_at"`
 	Decision  Decision  `json:"decision,omitempty"`
 	DecidedBy string    `json:"decided_by,omitempty"`
+	Key       string    `json:"decided_by_key,omitempty"`
 	DecidedAt time.Time `json:"decided_at,omitzero"`
 	Reason    string    `json:"reason,omitempty"`
 	Replaces  string    `json:"replaces,omitempty"` // the digest before an edit
@@ -121,7 +125,7 @@ type AttachmentRecord struct {
 func (r *Run) Summary() Record {
 	record := Record{
 		ID: r.ID, Agent: r.Agent, AgentVersion: r.AgentVersion, AgentDigest: r.AgentDigest, Status: r.Status, Revision: r.Revision,
-		DryRun: r.DryRun, AllowReads: r.AllowReads, SafeMode: r.SafeMode, StartedBy: r.StartedBy, CancelledBy: r.CancelledBy,
+		DryRun: r.DryRun, AllowReads: r.AllowReads, SafeMode: r.SafeMode, StartedBy: r.StartedBy, StartedByKey: r.StartedByKey, CancelledBy: r.CancelledBy,
 		CreatedAt: r.CreatedAt, EndedAt: r.EndedAt, Approvers: r.Approvers, Plan: r.Plan, AppliedAs: r.AppliedAs,
 		Prompt: r.Prompt, Turns: r.Turn, Usage: r.Usage, Writes: r.Writes, Deliveries: r.Deliveries,
 	}
@@ -145,8 +149,8 @@ func (r *Run) Summary() Record {
 func (c *Call) Record(run, linkBase string) CallRecord {
 	record := CallRecord{
 		ID: c.ID, Turn: c.Turn, Tool: c.Tool, Effect: c.Effect, Status: c.Status, Request: c.Shown, Digest: c.Digest(), Gate: c.Gate,
-		Arguments: c.Arguments.Show(ArgumentsForm(c.Arguments.Inline)), Result: c.Result.Shown, Reason: c.Reason,
-		Addresses: c.Result.Addresses, StartedAt: c.StartedAt, EndedAt: c.EndedAt, Late: c.Late,
+		Arguments: c.Arguments.Show(ArgumentsForm(c.Arguments.Inline)), Result: shallowMembers(c.Result.Shown), Reason: c.Reason,
+		Addresses: c.Result.Addresses, Redirects: c.Result.Redirects, StartedAt: c.StartedAt, EndedAt: c.EndedAt, Late: c.Late,
 	}
 	if c.Claim != nil {
 		record.Attempts = c.Claim.Number
@@ -158,7 +162,7 @@ func (c *Call) Record(run, linkBase string) CallRecord {
 		id := ApprovalID(run, c.ID)
 		record.Approval = &ApprovalRecord{
 			ID: id, Digest: c.Digest(), ExpiresAt: a.ExpiresAt,
-			Decision: a.Decision, DecidedBy: a.DecidedBy, DecidedAt: a.DecidedAt, Reason: a.Reason, Replaces: a.Replaced,
+			Decision: a.Decision, DecidedBy: a.DecidedBy, Key: a.Key, DecidedAt: a.DecidedAt, Reason: a.Reason, Replaces: a.Replaced,
 		}
 		if linkBase != "" && a.LinkToken != "" {
 			record.Approval.URL = linkBase + "/approve/" + id + "/" + a.LinkToken
@@ -205,4 +209,16 @@ func (r *Record) AddCalls(turns []*Turn, calls []*Call, linkBase string) {
 		}
 		r.Calls = append(r.Calls, record)
 	}
+}
+
+// shallowMembers is for a result of format 1, whose members could be of any depth.
+func shallowMembers(result json.RawMessage) json.RawMessage {
+	if _, depth := text.MeasureJSON(result); depth <= maxDepth+2 { // the result itself, and a Summary
+		return result
+	}
+	shallow := json.RawMessage("{}")
+	for name, member := range parts(result) {
+		shallow = WithMember(shallow, name, Shallow(member))
+	}
+	return shallow
 }

@@ -4,6 +4,7 @@ package run
 
 import (
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/cordon/cordon/internal/agent"
@@ -40,6 +41,7 @@ type Run struct {
 	AgentDigest  string    `json:"agent_digest"`
 	Prompt       string    `json:"prompt"` // its opening, for lists
 	StartedBy    string    `json:"started_by"`
+	StartedByKey string    `json:"started_by_key,omitempty"`
 	CreatedAt    time.Time `json:"created_at"`
 	EndedAt      time.Time `json:"ended_at,omitzero"`
 	KeepUntil    time.Time `json:"keep_until,omitzero"`
@@ -59,6 +61,9 @@ type Run struct {
 	Usage       Usage              `json:"usage"`
 	Writes      map[CallStatus]int `json:"writes,omitempty"`
 	CancelledBy string             `json:"cancelled_by,omitempty"`
+
+	// Stored is the size of its calls' arguments, requests and results.
+	Stored int `json:"stored,omitempty"`
 
 	// Ending is how the run will end, once that is known, or how it did.
 	Ending *Ending `json:"ending,omitempty"`
@@ -101,6 +106,17 @@ func (r *Run) Open() bool {
 
 // Stopping reports whether the run may start nothing new.
 func (r *Run) Stopping() bool { return r.CancelledBy != "" || r.Ending != nil }
+
+// MaxStored bounds what one run's calls put on the disk: sixteen of the largest results.
+const MaxStored = 512 << 20
+
+// CheckRoom says why the run cannot store size more bytes, or returns nil.
+func (r *Run) CheckRoom(size int) error {
+	if size > MaxInline && r.Stored+size > MaxStored {
+		return fmt.Errorf("its %d bytes would take this run past its limit of %d MB of stored requests and results: work with less data", size, MaxStored>>20)
+	}
+	return nil
+}
 
 // Ending is a run's outcome.
 type Ending struct {

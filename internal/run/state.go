@@ -32,7 +32,7 @@ func Begin(r *Run, setup *Setup, now time.Time) *State {
 	r.Status, r.CreatedAt = Running, now
 	s := &State{Run: r, Now: now}
 	s.emit(Event{
-		Type: EventStarted, By: r.StartedBy, Agent: r.Agent, AgentVersion: r.AgentVersion, AgentDigest: r.AgentDigest,
+		Type: EventStarted, By: r.StartedBy, Key: r.StartedByKey, Agent: r.Agent, AgentVersion: r.AgentVersion, AgentDigest: r.AgentDigest,
 		Model:  setup.Agent.Model.Provider + ":" + setup.Agent.Model.Name,
 		DryRun: r.DryRun, SafeMode: r.SafeMode, Plan: r.Plan, SHA256: Digest([]byte(setup.Opening)),
 	})
@@ -76,7 +76,7 @@ func (s *State) AddReply(turn Turn, exchange Exchange, calls []*Call) {
 func (s *State) AddPlanned(turn int, calls []*Call) {
 	calls = copies(calls)
 	for _, c := range calls {
-		c.Approval = &Approval{Decision: Approve, DecidedBy: s.Run.StartedBy, DecidedAt: s.Run.CreatedAt, Digest: c.Digest(), ExpiresAt: s.Run.CreatedAt}
+		c.Approval = &Approval{Decision: Approve, DecidedBy: s.Run.StartedBy, Key: s.Run.StartedByKey, DecidedAt: s.Run.CreatedAt, Digest: c.Digest(), ExpiresAt: s.Run.CreatedAt}
 	}
 	s.addCalls(turn, calls)
 }
@@ -96,6 +96,7 @@ func (s *State) addCalls(turn int, calls []*Call) {
 		status, reason := c.Status, c.Reason
 		c.Status = CallPending
 		s.count(c, 1)
+		s.Run.Stored += c.Size()
 		if c.Gate != nil {
 			s.emitGated(c, "")
 		}
@@ -132,12 +133,12 @@ func (s *State) RecordCode(c *Call, o Outcome) {
 }
 
 // Cancel stops the run. Claimed calls keep their outcome; the rest are skipped.
-func (s *State) Cancel(by string) {
+func (s *State) Cancel(by, key string) {
 	if s.Run.Status.Ended() || s.Run.CancelledBy != "" {
 		return
 	}
 	s.Run.CancelledBy = by
-	s.emit(Event{Type: EventCancelRequested, By: by})
+	s.emit(Event{Type: EventCancelRequested, By: by, Key: key})
 	for _, c := range s.Calls {
 		s.Refuse(c, CallSkipped, "Not run: the run was cancelled.")
 	}
@@ -170,6 +171,7 @@ func (s *State) Finish(ending Ending) {
 
 func (s *State) end(c *Call, status CallStatus, reason string) {
 	c.Reason, c.EndedAt = text.Cut(reason, maxReason), s.Now
+	s.Run.Stored += c.Result.size()
 	s.move(c, status)
 	s.emitOutcome(EventCallEnded, c, status, c.Reason, c.Result)
 	if c.Effect == tool.Write && (status == CallRejected || status == CallUnknown) {

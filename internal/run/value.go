@@ -17,6 +17,10 @@ const (
 	// MaxInline is the largest value that a record or the model gets whole.
 	MaxInline = 16 << 10
 
+	// maxDepth is the deepest value that is shown whole. A record or a webhook that
+	// holds it is then within the 64 levels that the strictest JSON parsers take.
+	maxDepth = 56
+
 	sampleBytes = 2 << 10
 
 	// A sampled object keeps its scalars, which hold totals and paging cursors,
@@ -81,10 +85,38 @@ type Summary struct {
 
 // Show returns the value if it is small and readable, or else its Summary.
 func (v Value) Show(form Form) json.RawMessage {
-	if v.Size > MaxInline || form == BytesForm {
-		return JSON(Summary{v.Size, v.SHA256, v.Sample})
+	switch {
+	case !v.Abridged(form):
+		return Whole(v.Inline, form)
+	case v.Sample == nil:
+		v.Sample = sample(v.Inline, form, sampleBytes)
 	}
-	return Whole(v.Inline, form)
+	return JSON(Summary{v.Size, v.SHA256, asTextIfDeep(v.Sample)})
+}
+
+// Abridged reports whether Show gives a Summary.
+func (v Value) Abridged(form Form) bool {
+	return v.Size > MaxInline || form == BytesForm || form == JSONForm && tooDeep(v.Inline)
+}
+
+// Shallow returns a JSON value of any size as it is, or its Summary if it is too deep for a record.
+func Shallow(value json.RawMessage) json.RawMessage {
+	if tooDeep(value) {
+		return NewValue(value, JSONForm).Show(JSONForm)
+	}
+	return value
+}
+
+func tooDeep(value []byte) bool {
+	_, depth := text.MeasureJSON(value)
+	return depth > maxDepth
+}
+
+func asTextIfDeep(sample json.RawMessage) json.RawMessage {
+	if tooDeep(sample) {
+		return JSON(string(sample))
+	}
+	return sample
 }
 
 // Whole returns all of data as a JSON value.

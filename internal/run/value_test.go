@@ -1,9 +1,12 @@
 package run
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -46,5 +49,30 @@ func TestSampleKeepsTopLevelScalars(t *testing.T) {
 		if !strings.Contains(shown, want) {
 			t.Errorf("%s is not in %s", want, shown)
 		}
+	}
+}
+
+func TestAValueIsTheSameInPieces(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	data := []byte(strings.Repeat("aé\"€\n😀<", 20))
+	for i := range 300 {
+		form, data := []Form{JSONForm, TextForm, BytesForm}[i%3], data[:len(data)/20*random.IntN(21)]
+		var got bytes.Buffer
+		err := WriteWhole(&got, form, func(w io.Writer) (err error) {
+			for piece := range slices.Chunk(data, 1+random.IntN(9)) {
+				_, err = w.Write(piece)
+			}
+			return err
+		})
+		if want := Whole(data, form); err != nil || !bytes.Equal(got.Bytes(), want) {
+			t.Fatalf("got %s and %v, want %s", got.Bytes(), err, want)
+		}
+	}
+}
+
+func TestAResultOfFormat1IsShownShallow(t *testing.T) {
+	c := Call{Result: Result{Shown: []byte(`{"status":200,"body":` + strings.Repeat("[", 490) + strings.Repeat("]", 490) + `}`)}}
+	if got := string(c.Record("", "").Result); !strings.HasPrefix(got, `{"status":200,"body":{"size":980,`) {
+		t.Errorf("got %.100s", got)
 	}
 }

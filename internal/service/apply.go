@@ -1,11 +1,13 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"time"
 
+	"github.com/cordon/cordon/internal/gate"
 	"github.com/cordon/cordon/internal/ledger"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/store"
@@ -49,7 +51,11 @@ func (s *Service) plan(ctx context.Context, caller Caller, id string) (*run.Run,
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := plan.MayDecide(caller.Name, run.Approve); err != nil {
+	approvers, err := s.approvers(ctx, plan)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := plan.MayDecide(approvers, caller.Name, run.Approve); err != nil {
 		return nil, nil, forbidden("%v", err)
 	}
 	switch expires := plan.ExpiryFrom(plan.EndedAt); {
@@ -83,5 +89,43 @@ func (s *Service) plan(ctx context.Context, caller Caller, id string) (*run.Run,
 	if plan.Writes[run.CallPreviewed] == 0 {
 		return nil, nil, conflict("this plan has no writes, so there is nothing to apply")
 	}
-	return plan, setup, nil
+	return plan, setup, s.checkStillAllowed(ctx, plan, *setup, calls)
+}
+
+// checkStillAllowed puts a stored agent's plan through the gate of its latest
+// version. Removing or tightening an agent must not leave its plans as a way round.
+func (s *Service) checkStillAllowed(ctx context.Context, plan *run.Run, setup run.Setup, calls []*run.Call) error {
+	v, err := s.Ledger.AgentOf(ctx, plan)
+	switch {
+	case err != nil || plan.AgentVersion == 0 || v != nil && v.Number == plan.AgentVersion:
+		return err
+	case v == nil:
+		return conflict("agent %s has been removed since this plan was made: push it, and make a new plan", plan.Agent)
+	}
+	setup.Agent, setup.Definitions = v.Agent, v.Catalog.Definitions
+	g := gate.Gate{Ledger: s.Ledger, Preparers: s.Preparers, Network: s.Network}
+	head := run.Run{ID: plan.ID, SafeMode: plan.SafeMode, Writes: plan.Writes} // with all of its room
+	var pass *gate.Pass
+	for i, planned := range calls {
+		if i == 0 || planned.Turn != calls[i-1].Turn {
+			if pass, err = g.Begin(ctx, &head, &setup, planned.Turn); err != nil {
+				return err
+			}
+		}
+		if planned.Status == run.CallPreviewed {
+			arguments, err := s.Ledger.Load(ctx, planned.Arguments)
+			now := *planned
+			if err = cmp.Or(err, pass.Prepare(ctx, &now, arguments)); err != nil {
+				return err
+			}
+			if !now.Status.Ended() && now.Fingerprint != planned.Fingerprint {
+				now.Reason = "It would now be another request."
+			}
+			if now.Reason != "" {
+				return conflict("agent %s is now at version %d, which would not send %s: make a new plan. %s", plan.Agent, v.Number, planned.ID, now.Reason)
+			}
+		}
+		pass.Passed(planned)
+	}
+	return nil
 }

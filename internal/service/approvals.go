@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cordon/cordon/internal/gate"
 	"github.com/cordon/cordon/internal/ledger"
@@ -64,6 +65,9 @@ func (s *Service) find(ctx context.Context, id string) (*run.Run, *run.Call, err
 		return nil, nil, store.ErrNotFound
 	}
 	r, err := s.Ledger.Run(ctx, runID)
+	if err == nil {
+		r.Approvers, err = s.approvers(ctx, r) // this copy is never stored
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -116,11 +120,16 @@ func (s *Service) Approval(ctx context.Context, caller Caller, id string) (*Appr
 	return s.wholeApproval(ctx, r, c, caller.linkBase())
 }
 
-// OpenLink is Approval for whoever holds the link. It changes nothing.
+// OpenLink is Approval for whoever holds the link. It changes nothing. A link lives
+// on in chat and mail, so once its time has run out it gives only the outcome.
 func (s *Service) OpenLink(ctx context.Context, id, token string) (*Approval, error) {
 	r, c, err := s.findByLink(ctx, id, token)
 	if err != nil {
 		return nil, err
+	}
+	if a := s.approvalOf(r, c, ""); !s.Ledger.Now().Before(a.ExpiresAt) {
+		outcome := run.ApprovalRecord{ID: a.ID, ExpiresAt: a.ExpiresAt, Decision: a.Decision, DecidedAt: a.DecidedAt}
+		return &Approval{ApprovalRecord: outcome, Run: a.Run, Call: a.Call, Status: a.Status, Cancelled: a.Cancelled}, nil
 	}
 	return s.wholeApproval(ctx, r, c, "")
 }
@@ -131,7 +140,7 @@ func (s *Service) wholeApproval(ctx context.Context, r *run.Run, c *run.Call, li
 		return nil, err
 	}
 	a := s.approvalOf(r, c, linkBase)
-	a.Prompt, a.Input = setup.Prompt, setup.Input
+	a.Prompt, a.Input = setup.Prompt, run.Shallow(setup.Input)
 	a.Request, err = s.wholeRequest(ctx, c)
 	return a, err
 }
@@ -142,10 +151,10 @@ func (s *Service) Decide(ctx context.Context, caller Caller, id string, answer A
 	if err != nil {
 		return nil, err
 	}
-	if err := s.decide(ctx, r, c, caller.Name, answer); err != nil {
+	if err := s.decide(ctx, r, c, caller, answer); err != nil {
 		return nil, err
 	}
-	return s.Ledger.Record(ctx, r.ID, caller.linkBase())
+	return s.record(ctx, caller, r.ID)
 }
 
 // DecideByLink records the decision of whoever holds the link. If they are
@@ -155,6 +164,8 @@ func (s *Service) DecideByLink(ctx context.Context, id, token string, who *Calle
 	switch {
 	case err != nil:
 		return err
+	case !s.Ledger.Now().Before(c.Approval.ExpiresAt):
+		return conflict("this link expired at %s", c.Approval.ExpiresAt.Format(time.RFC3339))
 	case answer.Arguments != nil:
 		return forbidden("a link cannot edit a request: use `cordon approve --edit`")
 	case len(r.Approvers) > 0 && who == nil:
@@ -164,14 +175,14 @@ func (s *Service) DecideByLink(ctx context.Context, id, token string, who *Calle
 			return err
 		}
 	}
-	by := linkHolder
+	by := Caller{Name: linkHolder}
 	if who != nil && who.needFor(RoleApprove, r.Agent) == nil {
-		by = who.Name
+		by = *who
 	}
 	return s.decide(ctx, r, c, by, answer)
 }
 
-func (s *Service) decide(ctx context.Context, r *run.Run, c *run.Call, by string, answer Answer) error {
+func (s *Service) decide(ctx context.Context, r *run.Run, c *run.Call, by Caller, answer Answer) error {
 	if string(answer.Arguments) == "null" {
 		answer.Arguments = nil
 	}
@@ -181,7 +192,7 @@ func (s *Service) decide(ctx context.Context, r *run.Run, c *run.Call, by string
 	case answer.Decision == run.Reject && answer.Arguments != nil:
 		return invalid("arguments edit a request that is being approved: leave them out to reject it")
 	}
-	if err := r.MayDecide(by, answer.Decision); err != nil {
+	if err := r.MayDecide(r.Approvers, by.Name, answer.Decision); err != nil {
 		return forbidden("%v", err)
 	}
 	if answer.Decision == run.Approve && c.Undecided(s.Ledger.Now()) {
@@ -190,7 +201,7 @@ func (s *Service) decide(ctx context.Context, r *run.Run, c *run.Call, by string
 		}
 	}
 
-	decision := run.Answer{Decision: answer.Decision, By: by, Reason: strings.TrimSpace(answer.Reason), Digest: answer.Digest}
+	decision := run.Answer{Decision: answer.Decision, By: by.Name, Key: by.KeyID, Reason: strings.TrimSpace(answer.Reason), Digest: answer.Digest}
 	state, err := s.Ledger.Update(ctx, r.ID, func(state *run.State) error {
 		if answer.Arguments != nil {
 			return s.decideEdited(ctx, state, state.Call(c.ID), decision, answer.Arguments)

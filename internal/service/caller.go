@@ -23,6 +23,7 @@ const (
 // Caller is who is asking. The zero Caller may do nothing.
 type Caller struct {
 	Name   string   `json:"name"`
+	KeyID  string   `json:"key_id,omitempty"`
 	Roles  []string `json:"roles"`
 	Agents []string `json:"agents,omitempty"` // empty means all
 
@@ -81,7 +82,9 @@ func (s *Service) Authenticate(ctx context.Context, key string) (Caller, error) 
 	}
 	hash := run.Digest([]byte(key))
 	if s.AdminKey != "" && subtle.ConstantTimeCompare([]byte(hash), []byte(run.Digest([]byte(s.AdminKey)))) == 1 {
-		return Admin(), nil
+		admin := Admin()
+		admin.KeyID = "key_" + run.Digest([]byte(hash))[:8] // short, since it comes of the key's value
+		return admin, nil
 	}
 	stored, err := s.Ledger.Key(ctx, hash)
 	if errors.Is(err, store.ErrNotFound) {
@@ -89,5 +92,5 @@ func (s *Service) Authenticate(ctx context.Context, key string) (Caller, error) 
 	} else if err != nil {
 		return Caller{}, err
 	}
-	return Caller{Name: stored.Name, Roles: stored.Roles, Agents: stored.Agents}, nil
+	return Caller{Name: stored.Name, KeyID: stored.ID(), Roles: stored.Roles, Agents: stored.Agents}, nil
 }

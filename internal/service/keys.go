@@ -21,6 +21,7 @@ var (
 
 // Key is an API key as the API shows it. Key itself is set only when it is made.
 type Key struct {
+	ID        string    `json:"id"`
 	Name      string    `json:"name"`
 	Roles     []string  `json:"roles"`
 	Agents    []string  `json:"agents,omitempty"`
@@ -50,7 +51,7 @@ func (s *Service) CreateKey(ctx context.Context, caller Caller, k NewKey) (*Key,
 	} else if err != nil {
 		return nil, err
 	}
-	return &Key{k.Name, k.Roles, k.Agents, stored.CreatedAt, value}, nil
+	return &Key{stored.ID(), k.Name, k.Roles, k.Agents, stored.CreatedAt, value}, nil
 }
 
 func (k NewKey) check() error {
@@ -87,7 +88,7 @@ func (s *Service) Keys(ctx context.Context, caller Caller) (Page[Key], error) {
 	}
 	keys, err := s.Ledger.Keys(ctx)
 	for _, k := range keys {
-		page.Items = append(page.Items, Key{Name: k.Name, Roles: k.Roles, Agents: k.Agents, CreatedAt: k.CreatedAt})
+		page.Items = append(page.Items, Key{ID: k.ID(), Name: k.Name, Roles: k.Roles, Agents: k.Agents, CreatedAt: k.CreatedAt})
 	}
 	return page, err
 }

@@ -2,7 +2,6 @@ package service
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"strings"
@@ -32,6 +31,24 @@ func (s *Service) head(ctx context.Context, caller Caller, role, id string) (*ru
 	return nil, notFound("there is no run %.80q: `cordon runs` lists them", id)
 }
 
+// approvers returns who may decide for a run now. Someone who was taken off a
+// stored agent's list must not go on deciding what already waits.
+func (s *Service) approvers(ctx context.Context, r *run.Run) ([]string, error) {
+	v, err := s.Ledger.AgentOf(ctx, r)
+	if v == nil {
+		return r.Approvers, err
+	}
+	return v.Agent.Approvals.Approvers, nil
+}
+
+func (s *Service) record(ctx context.Context, caller Caller, id string) (*run.Record, error) {
+	record, err := s.Ledger.Record(ctx, id, caller.linkBase())
+	if err == nil && (record.Status == run.Paused || record.DryRun && record.AppliedAs == "") {
+		record.Approvers, err = s.approvers(ctx, &run.Run{Agent: record.Agent, AgentVersion: record.AgentVersion, Approvers: record.Approvers})
+	}
+	return record, err
+}
+
 // Run returns a run's record.
 func (s *Service) Run(ctx context.Context, caller Caller, id string) (*run.Record, error) {
 	return s.WaitRun(ctx, caller, id, 0, 0)
@@ -49,11 +66,13 @@ func (s *Service) WaitRun(ctx context.Context, caller Caller, id string, wait ti
 		}
 		paused := r.Status == run.Paused && s.Ledger.Now().Before(r.PausedUntil)
 		if r.Status.Ended() || paused || since != 0 && r.Revision != since || !time.Now().Before(giveUp) {
-			return s.Ledger.Record(ctx, id, caller.linkBase())
+			return s.record(ctx, caller, id)
 		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
+		case <-s.Closing:
+			giveUp = time.Now()
 		case <-time.After(min(poll, time.Until(giveUp))):
 		}
 	}
@@ -85,14 +104,14 @@ func (s *Service) Cancel(ctx context.Context, caller Caller, id string) (*run.Re
 		return nil, err
 	}
 	state, err := s.Ledger.Update(ctx, id, func(state *run.State) error {
-		state.Cancel(caller.Name)
+		state.Cancel(caller.Name, caller.KeyID)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	s.wake(ctx, state)
-	return s.Ledger.Record(ctx, id, caller.linkBase())
+	return s.record(ctx, caller, id)
 }
 
 // wake never fails the request: what was asked is stored, and the sweep
@@ -101,83 +120,6 @@ func (s *Service) wake(ctx context.Context, state *run.State) {
 	if err := engine.WakeDue(context.WithoutCancel(ctx), s.Engine, state); err != nil {
 		slog.WarnContext(ctx, "run not woken yet", "run", state.Run.ID, "error", err)
 	}
-}
-
-func (s *Service) call(ctx context.Context, caller Caller, id, callID string) (*run.Call, error) {
-	if _, err := s.head(ctx, caller, RoleRead, id); err != nil {
-		return nil, err
-	}
-	if _, _, ok := run.ParseCallID(callID); ok {
-		if c, err := s.Ledger.Call(ctx, id, callID); !errors.Is(err, store.ErrNotFound) {
-			return c, err
-		}
-	}
-	return nil, notFound("run %s has no call %.80q: `cordon show %[1]s` lists its calls", id, callID)
-}
-
-// CallRequest returns a call's whole prepared request.
-func (s *Service) CallRequest(ctx context.Context, caller Caller, id, callID string) (*run.RequestRecord, error) {
-	c, err := s.call(ctx, caller, id, callID)
-	if err != nil {
-		return nil, err
-	}
-	return s.wholeRequest(ctx, c)
-}
-
-func (s *Service) wholeRequest(ctx context.Context, c *run.Call) (*run.RequestRecord, error) {
-	if c.Request.IsZero() {
-		return nil, notFound("call %s has no request: it was code, or it ended before one was prepared", c.ID)
-	}
-	req, err := s.Ledger.Request(ctx, &c.Prepared)
-	return run.ShowRequest(req, true), err
-}
-
-// CallArguments returns a call's whole arguments.
-func (s *Service) CallArguments(ctx context.Context, caller Caller, id, callID string) (json.RawMessage, error) {
-	c, err := s.call(ctx, caller, id, callID)
-	if err != nil {
-		return nil, err
-	}
-	data, err := s.Ledger.Load(ctx, c.Arguments)
-	return run.Whole(data, run.ArgumentsForm(data)), err
-}
-
-// CallResult returns a call's whole result.
-func (s *Service) CallResult(ctx context.Context, caller Caller, id, callID string) (json.RawMessage, error) {
-	c, err := s.call(ctx, caller, id, callID)
-	if err != nil {
-		return nil, err
-	}
-	if c.Result.Envelope.IsZero() {
-		return nil, notFound("call %s has no result: its status is %s", c.ID, c.Status)
-	}
-	result, err := s.Ledger.Load(ctx, c.Result.Envelope)
-	a := c.Result.Artifact
-	if err != nil || a == nil {
-		return result, err
-	}
-	data, err := s.Ledger.Load(ctx, a.Value)
-	return run.WithMember(result, a.Field, run.Whole(data, a.Form)), err
-}
-
-// CallAttachment returns a call's attachment, counting from 1. Its type is a
-// tool's word, so it is passed on only for images that cannot hold a script.
-func (s *Service) CallAttachment(ctx context.Context, caller Caller, id, callID string, n int) (mediaType string, data []byte, err error) {
-	c, err := s.call(ctx, caller, id, callID)
-	if err != nil {
-		return "", nil, err
-	}
-	if n < 1 || n > len(c.Result.Attachments) {
-		return "", nil, notFound("call %s has no attachment %d: it has %d", c.ID, n, len(c.Result.Attachments))
-	}
-	a := c.Result.Attachments[n-1]
-	switch mediaType = a.MediaType; mediaType {
-	case "image/png", "image/jpeg", "image/gif", "image/webp":
-	default:
-		mediaType = "application/octet-stream"
-	}
-	data, err = s.Ledger.Load(ctx, a.Value)
-	return mediaType, data, err
 }
 
 // Audit returns a run's evidence as JSON Lines, with the seal last.

@@ -38,6 +38,9 @@ type Service struct {
 	// AdminKey, if set, is accepted as the key named admin.
 	AdminKey string
 
+	// Closing, once it is closed, ends each held reply with the run as it stands.
+	Closing <-chan struct{}
+
 	// Retention is how long after its start a run is kept. Zero is for ever.
 	Retention time.Duration
 }

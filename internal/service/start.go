@@ -74,7 +74,7 @@ func (s *Service) StartRun(ctx context.Context, caller Caller, n NewRun) (*run.R
 	if err != nil {
 		return nil, err
 	}
-	return s.Ledger.Record(ctx, id, caller.linkBase())
+	return s.record(ctx, caller, id)
 }
 
 func (n *NewRun) check() error {
@@ -168,7 +168,7 @@ func (s *Service) draft(v *ledger.Version, o Options, caller Caller) (*run.Run, 
 
 func (s *Service) newRun(caller Caller) *run.Run {
 	now := s.Ledger.Now()
-	r := &run.Run{ID: run.NewID(now), StartedBy: caller.Name, BaseURL: caller.BaseURL}
+	r := &run.Run{ID: run.NewID(now), StartedBy: caller.Name, StartedByKey: caller.KeyID, BaseURL: caller.BaseURL}
 	if s.Retention > 0 {
 		r.KeepUntil = now.Add(s.Retention)
 	}

@@ -4,10 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"log/slog"
 	"slices"
 	"unicode/utf8"
 
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/internal/text"
@@ -67,16 +68,13 @@ func (s *Steps) job(ctx context.Context, r *run.Run, setup *run.Setup, c *run.Ca
 		job.Limits = spec.Python
 	}
 	for _, id := range args.Artifacts {
-		source, err := s.Ledger.Call(ctx, r.ID, id)
-		switch {
-		case errors.Is(err, store.ErrNotFound), err == nil && !source.Status.Ended():
-			return job, fmt.Sprintf("Not run: artifacts lists %s, which is not an earlier call. List ids that results gave you, or leave artifacts out.", id), nil
-		case err != nil:
+		artifact, problem, err := s.Ledger.Artifact(ctx, r.ID, id)
+		if problem != nil {
+			return job, "Not run: " + problem.Error() + ", or leave it out of artifacts.", nil
+		} else if err != nil {
 			return job, "", err
-		case source.Result.Artifact == nil:
-			return job, fmt.Sprintf("Not run: call %s ended %s, and left no artifact.", id, source.Status), nil
 		}
-		job.Artifacts[id] = source.Result.Artifact.Value
+		job.Artifacts[id] = artifact.Value
 	}
 	return job, "", nil
 }
@@ -88,11 +86,17 @@ func (s *Steps) recordCode(ctx context.Context, task statemachine.Task) error {
 	if err != nil {
 		return err
 	}
-	data, err := s.Ledger.Blobs.GetBlob(ctx, code.OutputBlob(task.Run, task.Call))
+	r, err := s.Ledger.Run(ctx, task.Run)
+	if err != nil {
+		return err
+	}
+	ctx, end := budget.Begin(ctx)
+	defer end()
+	data, err := store.ReadBlob(ctx, s.Ledger.Blobs, code.OutputBlob(task.Run, task.Call))
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	outcome, err := s.keep(ctx, task.Run, codeOutcome(data))
+	outcome, err := s.keep(ctx, r, true, codeOutcome(data))
 	if err != nil {
 		return err
 	}
@@ -103,6 +107,9 @@ func (s *Steps) recordCode(ctx context.Context, task statemachine.Task) error {
 	if err != nil {
 		return err
 	}
+	if err := s.Ledger.Blobs.DeleteBlob(ctx, code.OutputBlob(task.Run, task.Call)); err != nil {
+		slog.WarnContext(ctx, "a script's output stays stored twice", "run", task.Run, "error", err)
+	}
 	return s.stageCode(ctx, state, setup, task.Call)
 }
 
@@ -111,18 +118,25 @@ func codeOutcome(data []byte) tool.Outcome {
 	if !utf8.Valid(data) || json.Unmarshal(data, &output) != nil {
 		return tool.Outcome{Status: tool.Failed, Reason: "The sandbox stopped without a result. The fault is not in your code."}
 	}
-	value := output.Result
-	output.Result = nil
+	value, raw := output.Result, output.Bytes
+	output.Result, output.Bytes = nil, nil
 	if failure := output.Error; failure != nil {
 		failure.Message = text.Cut(failure.Message, 8<<10)
 		return tool.Outcome{Status: tool.Failed, Reason: "The code failed (" + failure.Kind + "): " + text.Cut(failure.Message, 500), Result: run.JSON(output)}
 	}
-	artifact := &tool.Artifact{MediaType: "application/json", Data: value}
+	outcome := tool.Outcome{Status: tool.Succeeded, ArtifactField: codeField, Artifact: &tool.Artifact{MediaType: "application/json", Data: value}}
 	var asText string
-	if len(value) == 0 {
-		artifact.Data = []byte("null")
-	} else if value[0] == '"' && json.Unmarshal(value, &asText) == nil {
-		artifact = &tool.Artifact{MediaType: "text/plain; charset=utf-8", Data: []byte(asText)}
+	switch nothing := len(value) == 0 || string(value) == "null"; {
+	case raw != nil:
+		outcome.Artifact = &tool.Artifact{MediaType: "application/octet-stream", Data: *raw, Binary: true}
+	case nothing && output.Stdout != "":
+		outcome.ArtifactField, outcome.Artifact = printedField, &tool.Artifact{MediaType: plainText, Data: []byte(output.Stdout)}
+		output.Result = json.RawMessage("null")
+	case nothing:
+		outcome.Artifact.Data = []byte("null")
+	case value[0] == '"' && json.Unmarshal(value, &asText) == nil:
+		outcome.Artifact = &tool.Artifact{MediaType: plainText, Data: []byte(asText)}
 	}
-	return tool.Outcome{Status: tool.Succeeded, Result: run.JSON(output), Artifact: artifact, ArtifactField: codeField}
+	outcome.Result = run.JSON(output)
+	return outcome
 }

@@ -69,6 +69,7 @@ func (s *Steps) checkSuccess(ctx context.Context, r *run.Run) (*run.Ending, erro
 	if err := s.Ledger.AddOutput(ctx, record, r.Ending); err != nil {
 		return nil, err
 	}
+	record.Input = setup.Input // whole, however deep
 	met, problem := policy.RunSucceeded(setup.Agent.Success, run.JSON(record))
 	if met && problem == nil {
 		return r.Ending, nil

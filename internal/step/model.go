@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/secret"
@@ -91,7 +92,7 @@ func (s *Steps) ask(task context.Context, runID string, model agent.Model, reque
 }
 
 func complete(ctx context.Context, client provider.Provider, timeout time.Duration, request provider.Request) (reply provider.Reply, failure *provider.Error) {
-	ctx, stop := context.WithTimeout(ctx, timeout)
+	ctx, stop := budget.WithTimeout(ctx, timeout)
 	defer stop()
 	defer func() {
 		if fault := recover(); fault != nil {

@@ -8,10 +8,12 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/gate"
 	"github.com/cordon/cordon/internal/policy"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/text"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/statemachine"
 )
@@ -42,6 +44,8 @@ func (s *Steps) request(ctx context.Context, task statemachine.Task) error {
 
 // attempt bids for the call once, and sends it if the bid is granted.
 func (s *Steps) attempt(ctx context.Context, state *run.State, setup *run.Setup, c *run.Call) (*run.State, error) {
+	ctx, end := budget.Begin(ctx)
+	defer end()
 	// Whatever can fail for a passing reason comes before the claim.
 	runID := state.Run.ID
 	spec, def, _ := setup.Tool(c.Tool)
@@ -77,7 +81,8 @@ func (s *Steps) attempt(ctx context.Context, state *run.State, setup *run.Setup,
 	// An interrupt does not cut a write short, which would make it unknown.
 	detached := context.WithoutCancel(ctx)
 	sending := detached
-	if req.Effect == tool.Read {
+	harmless := state.Call(c.ID).Harmless()
+	if env.Approved = state.Call(c.ID).Approval != nil; harmless {
 		sending = ctx
 	}
 	left := state.Call(c.ID).Claim.Deadline.Sub(s.Ledger.Now()) - reportMargin
@@ -86,9 +91,10 @@ func (s *Steps) attempt(ctx context.Context, state *run.State, setup *run.Setup,
 		return nil, sending.Err()
 	}
 	// Scrubbing comes first, since an expression's error quotes part of a value.
-	sent = judge(scrub(sent, env.Secrets), spec.Success, req)
+	sent = judge(detached, scrub(sent, env.Secrets), spec.Success, req)
+	head := state.Run
 	err = s.insist(detached, func() error {
-		outcome, err := s.keep(detached, runID, sent)
+		outcome, err := s.keep(detached, head, harmless, sent)
 		if err == nil {
 			state, err = s.Ledger.Update(detached, runID, func(state *run.State) error {
 				state.Report(state.Call(c.ID), bid.Attempt, spec.Name, outcome)
@@ -127,7 +133,7 @@ func (s *Steps) send(ctx context.Context, left time.Duration, spec agent.Tool, d
 	case left <= 0:
 		return tool.Outcome{Status: tool.Failed, Reason: "Not sent: its claim ran out first."}
 	}
-	ctx, cancel := context.WithTimeout(ctx, left)
+	ctx, cancel := budget.WithTimeout(ctx, left)
 	defer cancel()
 	defer func() {
 		if fault := recover(); fault != nil {
@@ -138,7 +144,7 @@ func (s *Steps) send(ctx context.Context, left time.Duration, spec agent.Tool, d
 }
 
 // judge lets the tool's success expression overrule the default, if the server answered.
-func judge(o tool.Outcome, expr string, req tool.Request) tool.Outcome {
+func judge(ctx context.Context, o tool.Outcome, expr string, req tool.Request) tool.Outcome {
 	if expr == "" || o.Result == nil || o.Status != tool.Succeeded && o.Status != tool.Failed {
 		return o
 	}
@@ -146,6 +152,8 @@ func judge(o tool.Outcome, expr string, req tool.Request) tool.Outcome {
 	if o.Artifact != nil {
 		response = run.WithMember(response, o.ArtifactField, run.Whole(o.Artifact.Data, formOf(o.Artifact, o.ArtifactField)))
 	}
+	values, _ := text.MeasureJSON(response)
+	_ = budget.Take(ctx, min(values, tool.MaxValues)*budget.PerValue) // ctx never ends
 	facts, err := policy.Inspect(req)
 	var succeeded bool
 	if err == nil {
@@ -154,9 +162,9 @@ func judge(o tool.Outcome, expr string, req tool.Request) tool.Outcome {
 	switch {
 	case err != nil:
 		o.Status, o.Reason = tool.Unknown, fmt.Sprintf("The server answered, but the tool's success condition (%s) could not be evaluated: %v.", expr, err)
-	case succeeded:
+	case succeeded && o.Status == tool.Failed:
 		o.Status, o.Reason = tool.Succeeded, ""
-	case o.Status == tool.Succeeded:
+	case !succeeded && o.Status == tool.Succeeded:
 		o.Status, o.Reason = tool.Failed, fmt.Sprintf("The server answered, but the tool's success condition (%s) is false.", expr)
 	}
 	return o

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/gate"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/run"
@@ -81,6 +82,9 @@ func (s *Steps) modelTurn(ctx context.Context, state *run.State, setup *run.Setu
 	if err != nil {
 		return nil, err
 	}
+	// The conversation is not counted: it would be held for as long as the model takes.
+	ctx, end := budget.Begin(ctx)
+	defer end()
 	turn := run.Turn{Number: r.Turn + 1, StartedAt: s.Ledger.Now()}
 	began := time.Now()
 	reply, ending, err := s.ask(ctx, r.ID, setup.Agent.Model, request)
@@ -109,13 +113,13 @@ func (s *Steps) modelTurn(ctx context.Context, state *run.State, setup *run.Setu
 	}, nil
 }
 
-func overBudget(budget agent.Budget, used run.Usage) *run.Ending {
+func overBudget(limit agent.Budget, used run.Usage) *run.Ending {
 	var message string
 	switch tokens := used.InputTokens + used.OutputTokens; {
-	case budget.Tokens > 0 && tokens >= budget.Tokens:
-		message = fmt.Sprintf("The run has used %d tokens, and budget.tokens is %d.", tokens, budget.Tokens)
-	case budget.USD > 0 && used.USD >= budget.USD:
-		message = fmt.Sprintf("The run has cost $%.4f, and budget.usd is %g.", used.USD, budget.USD)
+	case limit.Tokens > 0 && tokens >= limit.Tokens:
+		message = fmt.Sprintf("The run has used %d tokens, and budget.tokens is %d.", tokens, limit.Tokens)
+	case limit.USD > 0 && used.USD >= limit.USD:
+		message = fmt.Sprintf("The run has cost $%.4f, and budget.usd is %g.", used.USD, limit.USD)
 	default:
 		return nil
 	}

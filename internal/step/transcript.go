@@ -83,8 +83,17 @@ func report(c *run.Call) run.Report {
 			Body   json.RawMessage `json:"body,omitempty"`
 		}{c.Shown.Method, c.Shown.URL, c.Shown.Body}
 	}
-	if a := c.Result.Artifact; a != nil && (a.Size > run.MaxInline || a.Form == run.BytesForm) {
-		notes = append(notes, fmt.Sprintf(`The %s is %d bytes, and you see only a sample. Code that lists "%s" in artifacts reads all of it as artifacts["%[3]s"].`, a.Field, a.Size, c.ID))
+	if hops := c.Result.Redirects; len(hops) > 0 {
+		notes = append(notes, "It was redirected to "+hops[len(hops)-1]+".")
+	}
+	for _, a := range c.Result.Members() {
+		id := c.ID
+		if c.Result.Artifact == nil || a.Field != c.Result.Artifact.Field {
+			id += "/" + a.Field
+		}
+		if a.Abridged(a.Form) {
+			notes = append(notes, fmt.Sprintf(`The %s is %d bytes, and you see only a sample. Code that lists "%s" in artifacts reads all of it as artifacts["%[3]s"].`, a.Field, a.Size, id))
+		}
 	}
 	said.Note = strings.Join(notes, " ")
 	return run.Report{CallID: c.ProviderID, Text: string(run.JSON(said)), IsError: isError}

@@ -5,7 +5,10 @@ package store
 import (
 	"context"
 	"errors"
+	"io"
 	"time"
+
+	"github.com/cordon/cordon/internal/budget"
 )
 
 // DynamoDB's limits, with room for keys and attribute names. Every back end
@@ -93,6 +96,19 @@ type Blobs interface {
 	// PutBlob stores data durably and whole, replacing any blob of that name.
 	PutBlob(ctx context.Context, name string, data []byte) error
 
-	// GetBlob returns ErrNotFound for a missing blob.
-	GetBlob(ctx context.Context, name string) ([]byte, error)
+	// OpenBlob returns a blob and its size, or ErrNotFound.
+	OpenBlob(ctx context.Context, name string) (io.ReadCloser, int, error)
+
+	// DeleteBlob succeeds for a missing blob too.
+	DeleteBlob(ctx context.Context, name string) error
+}
+
+// ReadBlob returns all of a blob, once there is memory for it.
+func ReadBlob(ctx context.Context, blobs Blobs, name string) ([]byte, error) {
+	blob, size, err := blobs.OpenBlob(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer blob.Close()
+	return budget.Read(ctx, blob, size)
 }

@@ -192,11 +192,11 @@ func TestFunctionsFitLambda(t *testing.T) {
 
 func TestEachFunctionLinksOnlyWhatItUses(t *testing.T) {
 	for function, unwanted := range map[string][]string{
-		"Api":      {"chromedp", "openai-go", "anthropic-sdk-go", "bedrockruntime"},
-		"Approval": {"wazero", "chromedp", "openai-go", "secretsmanager"},
+		"Api":      {"chromedp", "provider/openai", "provider/anthropic", "bedrockruntime"},
+		"Approval": {"wazero", "chromedp", "provider/openai", "secretsmanager"},
 		"Browser":  {"wazero", "service/dynamodb", "service/s3", "service/sfn", "secretsmanager"},
-		"Code":     {"chromedp", "openai-go", "service/dynamodb", "service/sfn", "service/lambda"},
-		"Request":  {"wazero/internal/engine", "chromedp", "openai-go", "service/sfn"},
+		"Code":     {"chromedp", "provider/openai", "service/dynamodb", "service/sfn", "service/lambda"},
+		"Request":  {"wazero/internal/engine", "chromedp", "provider/openai", "service/sfn"},
 		"Think":    {"wazero/internal/engine", "chromedp", "service/scheduler"},
 	} {
 		binary, err := os.ReadFile(filepath.Join(build, function+"Function", "bootstrap"))

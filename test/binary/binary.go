@@ -103,6 +103,24 @@ func (s *Server) Log() string {
 	return string(data)
 }
 
+// Stall sends the start of a request, as the admin or with no key, and then
+// neither writes nor reads. The connection lasts until the test ends.
+func (s *Server) Stall(method, path string, withKey bool, declared, sent int) error {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.url, "http://"))
+	if err != nil {
+		return err
+	}
+	s.home.t.Cleanup(func() { _ = conn.Close() })
+	head := fmt.Sprintf("%s %s HTTP/1.1\r\nHost: cordon\r\nContent-Type: application/x-www-form-urlencoded\r\nContent-Length: %d\r\n", method, path, declared)
+	if withKey {
+		head += "Authorization: Bearer " + s.home.key + "\r\n"
+	}
+	_ = conn.SetWriteDeadline(time.Now().Add(2 * time.Second))
+	_, err = io.WriteString(conn, head+"\r\n")
+	_, _ = io.CopyN(conn, rand.Reader, int64(sent)) // the server may well refuse to take it
+	return err
+}
+
 // Refusal is an answer from the server that is not a success.
 type Refusal string
 

@@ -24,7 +24,7 @@ name: load
 model: {provider: openai, name: mock, base_url: "%[1]s/v1", api_key: "${secret:KEY}"}
 tools:
   - type: code_execution
-  - {type: api_call, name: shop, description: A shop., base_url: "%[1]s/shop"}
+  - {type: api_call, name: shop, description: A shop., base_url: "%[1]s/shop", headers: {X-Key: "${secret:KEY}"}}
 `
 
 var must = binary.Must

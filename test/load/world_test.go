@@ -20,6 +20,12 @@ const held = Array.from({length: 56}, () => new Uint8Array(1 << 20).fill(1));
 await new Promise((wake) => setTimeout(wake, 500));
 "held " + began + " " + Date.now()`
 
+// rows is 30 MB of a response, with escapes so that the scrubber has its full work.
+var rows = sync.OnceValue(func() []byte {
+	const row = `{"id": 1234567, "note": "a line\nand another", "link": "https://shop.example.com/a%20b?c=d&amp;e"},`
+	return []byte(strings.Repeat(row, 30<<20/len(row)) + "null]}")
+})
+
 // world is the model and the shop. The prompt "VERB NAME" makes the model call
 // one tool, and then answer with the result.
 type world struct {
@@ -41,7 +47,12 @@ func newWorld(t *testing.T, firstTurn func()) *world {
 		w.requests[r.Method+" "+r.PathValue("name")]++
 		w.mu.Unlock()
 		rw.Header().Set("Content-Type", "application/json")
-		_, _ = fmt.Fprintf(rw, `{"name": %q}`, r.PathValue("name"))
+		if name := r.PathValue("name"); strings.HasPrefix(name, "large") {
+			_, _ = fmt.Fprintf(rw, `{"name": %q, "rows": [`, name)
+			_, _ = rw.Write(rows())
+		} else {
+			_, _ = fmt.Fprintf(rw, `{"name": %q}`, name)
+		}
 	})
 	w.Server = httptest.NewServer(mux)
 	t.Cleanup(w.Close)

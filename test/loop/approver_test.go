@@ -1,11 +1,15 @@
 package loop
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"path"
+	"slices"
 	"testing"
 
+	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/service"
 )
@@ -38,6 +42,82 @@ func TestNamedApprovers(t *testing.T) {
 	w.expect(r, run.Succeeded, run.CallSucceeded)
 	if by := r.Calls[0].Approval.DecidedBy; by != "lead" {
 		t.Errorf("decided by %q", by)
+	}
+}
+
+func TestTheLatestVersionSaysWhoDecides(t *testing.T) {
+	old, next, yes := key("old", service.RoleApprove), key("next", service.RoleApprove), service.Answer{Decision: run.Approve}
+	for name, c := range map[string]struct {
+		file, removed bool
+		may, mayNot   service.Caller
+	}{
+		"a stored agent":  {may: next, mayNot: old},
+		"a file":          {file: true, may: old, mayNot: next},
+		"a removed agent": {removed: true, may: old, mayNot: next},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			const before = "approvals: {approvers: [old]}"
+			w.push(before)
+			n := service.NewRun{Name: "refunds", Options: service.Options{Prompt: "Go."}, Script: scripted([]provider.Call{refund(1)})}
+			if c.file {
+				n.Inline = w.parse(w.file(before))
+			}
+			r, err := w.service.StartRun(ctx, admin, n)
+			w.check(err)
+			n.DryRun = true
+			plan, err := w.service.StartRun(ctx, admin, n)
+			w.check(err)
+			if w.settle(); c.removed {
+				w.check(w.service.DeleteAgent(ctx, admin, "refunds"))
+			}
+			w.push("approvals: {approvers: [next]}")
+
+			r = w.after(r)
+			w.expectIn(fmt.Sprint(r.Approvers), c.may.Name)
+			a := r.Calls[0].Approval
+			_, err = w.service.Decide(ctx, c.mayNot, a.ID, yes)
+			w.expectRefusal(err, http.StatusForbidden, c.may.Name)
+			w.expectRefusal(w.service.DecideByLink(ctx, a.ID, path.Base(a.URL), &c.mayNot, yes), http.StatusForbidden)
+			w.expectRefusal(w.service.CanApply(ctx, c.mayNot, plan.ID), http.StatusForbidden)
+			_, err = w.service.Decide(ctx, c.may, a.ID, yes)
+			w.check(err)
+		})
+	}
+}
+
+func TestRecordTellsTwoKeysOfOneNameApart(t *testing.T) {
+	w := newWorld(t)
+	w.says(calls(refund(1), refund(2)), done)
+	r := w.start()
+	var ids []string
+	for _, c := range r.Calls {
+		made, err := w.service.CreateKey(ctx, admin, service.NewKey{Name: "lead", Roles: []string{service.RoleApprove}})
+		w.check(err)
+		lead, err := w.service.Authenticate(ctx, made.Key)
+		w.check(err)
+		_, err = w.service.Decide(ctx, lead, c.Approval.ID, service.Answer{Decision: run.Approve})
+		w.check(cmp.Or(err, w.service.RevokeKey(ctx, admin, "lead")))
+		ids = append(ids, made.ID)
+	}
+	r = w.after(r)
+	if got := []string{r.Calls[0].Approval.Key, r.Calls[1].Approval.Key}; !slices.Equal(got, ids) || ids[0] == ids[1] {
+		t.Errorf("the keys are %q, and the record names %q", ids, got)
+	}
+	w.expectIn(string(w.verified(r)), ids...)
+}
+
+func TestVersionsNeverRepeat(t *testing.T) {
+	w := newWorld(t)
+	for want := 1; want <= 3; want++ {
+		if r := w.start(); r.AgentVersion != want {
+			t.Errorf("got version %d, want %d", r.AgentVersion, want)
+		}
+		w.check(w.service.DeleteAgent(ctx, admin, "refunds"))
+		w.expectRefusal(w.service.DeleteAgent(ctx, admin, "refunds"), http.StatusNotFound)
+		if agents, err := w.service.Agents(ctx, admin); err != nil || len(agents.Items) > 0 {
+			t.Errorf("the agents are %+v: %v", agents, err)
+		}
 	}
 }
 

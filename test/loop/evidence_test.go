@@ -60,7 +60,7 @@ func TestNewerRecordIsRefused(t *testing.T) {
 	w := newWorld(t)
 	r := w.start()
 	head := store.Key{Partition: "run/" + r.ID, Sort: "head"}
-	w.check(w.store.Commit(ctx, store.Write{Key: head, Unconditional: true, Data: []byte(`{"data":{"id":[]},"format":2}`)}))
+	w.check(w.store.Commit(ctx, store.Write{Key: head, Unconditional: true, Data: []byte(`{"data":{"id":[]},"format":3}`)}))
 	if _, err := w.service.Run(ctx, admin, r.ID); err == nil || !strings.Contains(err.Error(), "upgrade Cordon") {
 		t.Errorf("got %v", err)
 	}

@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -42,16 +41,6 @@ func TestSmallArgumentsCannotStandForHugeBodies(t *testing.T) {
 	w.expectIn(r.Calls[3].Reason, fmt.Sprint(tool.MaxValues+2, " JSON values"))
 }
 
-func TestDeepJSONIsText(t *testing.T) {
-	w := newWorld(t)
-	w.pay.answer("/v1/deep", http.StatusOK, strings.Repeat("[", 10000)+strings.Repeat("]", 10000))
-	w.says(calls(get("/deep")), done)
-	whole, err := w.service.CallResult(ctx, admin, w.start().ID, "t1c1")
-	if err != nil || !json.Valid(whole) {
-		t.Errorf("the result cannot be read: %v", err)
-	}
-}
-
 func TestWritesThatAServerLeavesInDoubt(t *testing.T) {
 	for name, answer := range map[string]http.HandlerFunc{
 		"502": func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusBadGateway) },
@@ -87,6 +76,20 @@ func TestRedirectCannotLeadPastTheRules(t *testing.T) {
 	w.expect(w.start(`    rules: [{when: "request.path == '/v1/keys'", then: deny}]`), run.Succeeded, run.CallFailed)
 	w.expectSent("GET /v1/go")
 	w.expectIn(w.told(1)[0].Text, `"location":"/v1/keys"`)
+}
+
+func TestRecordNamesEachRedirect(t *testing.T) {
+	w := newWorld(t)
+	w.pay.Handle("/v1/go", http.RedirectHandler("/v1/on?k="+payKey, http.StatusFound))
+	w.pay.Handle("/v1/on", http.RedirectHandler("/v1/here", http.StatusFound))
+	w.says(calls(get("/go")), done)
+	r := w.start()
+	if hops := r.Calls[0].Redirects; len(hops) != 2 || hops[1] != w.pay.URL+"/v1/here" {
+		t.Errorf("the record has the redirects %q", hops)
+	}
+	w.expectIn(string(w.verified(r)), "/v1/here")
+	w.expectIn(w.told(1)[0].Text, "/v1/here")
+	w.expectHidden(payKey)
 }
 
 func TestRedirectCarriesNoSecretAway(t *testing.T) {

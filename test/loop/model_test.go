@@ -187,8 +187,8 @@ func TestLargeValuesStayOutOfTheState(t *testing.T) {
 			t.Fatalf("the state machine saw %d bytes: %.200s", len(entry), entry)
 		}
 	}
-	if whole, err := w.service.CallResult(ctx, admin, r.ID, "t1c1"); err != nil || len(whole) < 5<<20 {
-		t.Errorf("the whole result has %d bytes: %v", len(whole), err)
+	if whole, err := w.service.CallResult(ctx, admin, r.ID, "t1c1"); err != nil || whole.Size < 5<<20 {
+		t.Errorf("the whole result has %d bytes: %v", whole.Size, err)
 	}
 }
 

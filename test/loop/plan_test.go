@@ -3,6 +3,7 @@ package loop
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -51,7 +52,7 @@ func TestApplySendsThePlanOnce(t *testing.T) {
 	w.says(calls(get("/a"), refund(1)), calls(get("/b")), calls(refund(2), refund(3)), done)
 	w.push(webhook)
 	plan := w.startAs(admin, dryReads)
-	w.check(w.service.DeleteAgent(ctx, admin, "refunds"))
+	w.push(webhook, "max_turns: 5")
 	asked := len(w.model.Requests())
 
 	var applied atomic.Pointer[run.Record]
@@ -74,6 +75,38 @@ func TestApplySendsThePlanOnce(t *testing.T) {
 	}
 	w.expectIn(string(w.verified(r)), plan.ID)
 	w.verified(plan)
+}
+
+func TestApplyAnswersToTheLatestVersion(t *testing.T) {
+	remove := func(w *world) { w.check(w.service.DeleteAgent(ctx, admin, "refunds")) }
+	replace := func(old, new string) func(*world) {
+		return func(w *world) {
+			_, err := w.service.PushAgent(ctx, admin, w.parse(strings.Replace(w.file(), old, new, 1)))
+			w.check(err)
+		}
+	}
+	for name, c := range map[string]struct {
+		change func(*world)
+		says   string
+	}{
+		"removed":                 {remove, "has been removed"},
+		"removed and pushed anew": {func(w *world) { remove(w); w.push() }, "has been removed"},
+		"a rule on the total":     {func(w *world) { w.push(sumRule) }, "t2c1: make a new plan. Not sent: the gate denied it. Over the limit"},
+		"the tool is gone":        {replace("name: payments", "name: other"), `no tool named "payments"`},
+		"another base_url":        {replace("/v1\n", "/v2\n"), "another request"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.says(calls(refund(600)), calls(refund(601)), done)
+			w.push()
+			plan := w.startAs(admin, dry)
+			c.change(w)
+			_, err := w.service.Apply(ctx, admin, plan.ID)
+			w.expectRefusal(err, http.StatusConflict, c.says)
+			w.settle()
+			w.expectSent()
+		})
+	}
 }
 
 func TestApplyStopsAtTheFirstFailure(t *testing.T) {

@@ -30,6 +30,36 @@ func TestDroppedConnectionIsUnknown(t *testing.T) {
 	w.expectIn(w.told(1)[1].Text, `"unknown"`, "may or may not")
 }
 
+func TestApprovedReadIsNeverSentAgain(t *testing.T) {
+	const asks = `    rules: [{when: "true", then: ask}]`
+	for name, lose := range map[string]func(*world){
+		"the connection drops": func(w *world) { w.pay.HandleFunc("/v1/a", hangUp) },
+		"a gateway loses it":   func(w *world) { w.pay.answer("/v1/a", http.StatusBadGateway, "") },
+		"the process dies": func(w *world) {
+			c := &chaos{choose: func(int) fault {
+				if len(w.pay.all()) == 1 && !w.steps.Alone {
+					w.steps.Alone = true // as for the process that takes over
+					return diesBefore
+				}
+				return none
+			}}
+			w.ledger.Store = faultyStore{w.store, w.store, c}
+			w.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
+				return c.spawn(ctx, func(ctx context.Context) (any, error) { return handle(ctx, task) })
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.says(calls(get("/a")), done)
+			r := w.start(asks)
+			lose(w)
+			w.expect(w.decide(r, "t1c1", run.Approve), run.Succeeded, run.CallUnknown)
+			w.expectSent("GET /v1/a")
+		})
+	}
+}
+
 func TestWorkerLostAfterTheServerTookTheWrite(t *testing.T) {
 	w := newWorld(t)
 	w.says(calls(refund(500)), done)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cordon/cordon/egress"
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/secret"
 )
@@ -76,7 +77,7 @@ func (e Endpoint) MaxTokens() int { return cmp.Or(e.Model.MaxTokens, defaultMaxT
 // know, and a reply has to go back to the model as it came.
 func (e Endpoint) Attempt(ctx context.Context, send func(context.Context, Doer) error) ([]byte, error) {
 	timeout := cmp.Or(e.Model.Timeout.Duration, defaultTimeout)
-	attempt, cancel := context.WithTimeout(ctx, timeout)
+	attempt, cancel := budget.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	r := &recorder{client: e.Client, vault: secret.NewVault(nil)}
@@ -130,12 +131,13 @@ func (r *recorder) read(req *http.Request) (*http.Response, error) {
 	}
 	stream := response.Body
 	defer stream.Close()
-	if r.body, err = io.ReadAll(io.LimitReader(stream, provider.MaxReplyBytes+1)); err != nil {
+	const most = provider.MaxReplyBytes + 1 // enough for CheckSize to refuse
+	if r.body, err = budget.ReadAll(req.Context(), io.LimitReader(stream, most), most); err != nil {
 		return nil, err
 	}
 	if err := provider.CheckSize(r.body); err != nil {
 		return nil, err
 	}
 	response.Body = io.NopCloser(bytes.NewReader(r.body))
-	return response, nil
+	return response, budget.TakeParsed(req.Context(), r.body)
 }

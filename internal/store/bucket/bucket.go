@@ -45,30 +45,36 @@ func (b *Bucket) PutBlob(ctx context.Context, name string, data []byte) error {
 	return nil
 }
 
-// GetBlob implements [store.Blobs]. S3 admits that a blob is missing only to a
+// OpenBlob implements [store.Blobs]. S3 admits that a blob is missing only to a
 // role that may list the bucket; any other gets an access error.
-func (b *Bucket) GetBlob(ctx context.Context, name string) ([]byte, error) {
+func (b *Bucket) OpenBlob(ctx context.Context, name string) (io.ReadCloser, int, error) {
 	if err := store.CheckBlobName(name); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	out, err := b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: b.name, Key: &name})
 	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
-		return nil, store.ErrNotFound
+		return nil, 0, store.ErrNotFound
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read blob %s: %w", name, err)
+		return nil, 0, fmt.Errorf("read blob %s: %w", name, err)
 	}
-	defer out.Body.Close()
-
 	size := aws.ToInt64(out.ContentLength)
-	if size > maxBlobBytes {
-		return nil, fmt.Errorf("read blob %s: it has %d bytes, and the limit is %d", name, size, maxBlobBytes)
+	if size < 0 || size > maxBlobBytes {
+		_ = out.Body.Close()
+		return nil, 0, fmt.Errorf("read blob %s: it has %d bytes, and the limit is %d", name, size, maxBlobBytes)
 	}
-	data := bytes.NewBuffer(make([]byte, 0, max(size, 0)+bytes.MinRead))
-	if _, err := data.ReadFrom(io.LimitReader(out.Body, maxBlobBytes)); err != nil {
-		return nil, fmt.Errorf("read blob %s: %w", name, err)
+	return out.Body, int(size), nil
+}
+
+// DeleteBlob implements [store.Blobs].
+func (b *Bucket) DeleteBlob(ctx context.Context, name string) error {
+	if err := store.CheckBlobName(name); err != nil {
+		return err
 	}
-	return data.Bytes(), nil
+	if _, err := b.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: b.name, Key: &name}); err != nil {
+		return fmt.Errorf("delete blob %s: %w", name, err)
+	}
+	return nil
 }
 
 // Link returns a URL from which anyone who holds it can download a blob, as an

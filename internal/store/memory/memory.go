@@ -3,7 +3,9 @@ package memory
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -111,21 +113,26 @@ func (s *Store) PutBlob(ctx context.Context, name string, data []byte) error {
 	return nil
 }
 
-// GetBlob implements store.Blobs.
-func (s *Store) GetBlob(ctx context.Context, name string) ([]byte, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	if err := store.CheckBlobName(name); err != nil {
-		return nil, err
+// OpenBlob implements store.Blobs.
+func (s *Store) OpenBlob(ctx context.Context, name string) (io.ReadCloser, int, error) {
+	if err := cmp.Or(ctx.Err(), store.CheckBlobName(name)); err != nil {
+		return nil, 0, err
 	}
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	data, ok := s.blobs[name]
 	if !ok {
-		return nil, store.ErrNotFound
+		return nil, 0, store.ErrNotFound
 	}
-	return bytes.Clone(data), nil
+	return io.NopCloser(bytes.NewReader(data)), len(data), nil
+}
+
+// DeleteBlob implements store.Blobs.
+func (s *Store) DeleteBlob(_ context.Context, name string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.blobs, name)
+	return store.CheckBlobName(name)
 }
 
 // Contents returns every key, item and blob, so that a test can look for what

@@ -20,15 +20,6 @@ func (s *Store) Get(ctx context.Context, key store.Key) (store.Item, error) {
 	return item, nil
 }
 
-// GetBlob implements store.Blobs.
-func (s *Store) GetBlob(ctx context.Context, name string) (data []byte, err error) {
-	if err := store.CheckBlobName(name); err != nil {
-		return nil, err
-	}
-	err = s.readRow(ctx, "SELECT data FROM blobs WHERE name = ?", []any{name}, &data)
-	return data, err
-}
-
 // readRow checks ctx only at the start: a read is quick, and making it
 // interruptible would cost a goroutine.
 func (s *Store) readRow(ctx context.Context, query string, args []any, into ...any) error {

@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	schemaVersion = 1
+	// Schema 2 has the tables of schema 1, and may cut a blob into several rows.
+	schemaVersion = 2
 
 	// busyTimeout bounds the wait for another process's transaction.
 	busyTimeout = 30 * time.Second
@@ -31,7 +32,7 @@ const (
 )
 
 const schema = `
-CREATE TABLE items (
+CREATE TABLE IF NOT EXISTS items (
 	part    TEXT NOT NULL,
 	sort    TEXT NOT NULL,
 	version INTEGER NOT NULL,
@@ -39,8 +40,8 @@ CREATE TABLE items (
 	data    BLOB,
 	PRIMARY KEY (part, sort)
 ) STRICT;
-CREATE INDEX items_by_expiry ON items (expires) WHERE expires IS NOT NULL;
-CREATE TABLE blobs (name TEXT PRIMARY KEY, data BLOB) STRICT;`
+CREATE INDEX IF NOT EXISTS items_by_expiry ON items (expires) WHERE expires IS NOT NULL;
+CREATE TABLE IF NOT EXISTS blobs (name TEXT PRIMARY KEY, data BLOB) STRICT;`
 
 // Store is a store.Store and a store.Blobs.
 type Store struct {

@@ -2,9 +2,11 @@ package sqlite
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -102,9 +104,9 @@ func TestABackupOpensAsTheOriginalDoes(t *testing.T) {
 
 func TestNewerSchemaIsRefused(t *testing.T) {
 	path := newPath(t)
-	_, err := open(t, path).writer.db.Exec("PRAGMA user_version = 2")
+	_, err := open(t, path).writer.db.Exec("PRAGMA user_version = 3")
 	must(t, err)
-	if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "version 2 and this release reads up to 1: upgrade") {
+	if _, err := Open(path); err == nil || !strings.Contains(err.Error(), "version 3 and this release reads up to 2: upgrade") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -164,7 +166,7 @@ func expectFullThenWhole(t *testing.T, s *Store, free func()) {
 	if stored == 0 || int64(len(items)) != stored+1 || items[0].Version != stored {
 		t.Fatalf("%d commits returned, and %d items are stored", stored, len(items))
 	}
-	if _, err := s.GetBlob(ctx, "values/large"); !errors.Is(err, store.ErrNotFound) {
+	if _, err := store.ReadBlob(ctx, s, "values/large"); !errors.Is(err, store.ErrNotFound) {
 		t.Errorf("the blob that failed: got %v, want ErrNotFound", err)
 	}
 	free()
@@ -257,5 +259,22 @@ func BenchmarkLargestBlob(b *testing.B) {
 	s, data := open(b, newPath(b)), make([]byte, 32<<20)
 	for i := 0; b.Loop(); i++ {
 		must(b, s.PutBlob(b.Context(), fmt.Sprint("values/", i), data))
+	}
+}
+
+func TestABlobOfSchema1IsOneRow(t *testing.T) {
+	s, err := Open(filepath.Join(t.TempDir(), "db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	want := bytes.Repeat([]byte("0123456"), chunkBytes)
+	_, err = s.writer.db.Exec(putChunk, "values/old", want)
+	blob, size, openErr := s.OpenBlob(t.Context(), "values/old")
+	if err := errors.Join(err, openErr); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := io.ReadAll(blob); err != nil || size != len(want) || !bytes.Equal(got, want) {
+		t.Errorf("got %d bytes of %d: %v", len(got), size, err)
 	}
 }

@@ -19,7 +19,6 @@ const (
 	deleteItem    = "DELETE FROM items WHERE part = ? AND sort = ?"
 	putItem       = `INSERT INTO items (part, sort, version, expires, data) VALUES (?, ?, ?, ?, ?)
 		ON CONFLICT DO UPDATE SET version = excluded.version, expires = excluded.expires, data = excluded.data`
-	putBlob       = "INSERT OR REPLACE INTO blobs (name, data) VALUES (?, ?)"
 	deleteExpired = "DELETE FROM items WHERE rowid IN (SELECT rowid FROM items WHERE expires <= ? LIMIT 1000)"
 )
 
@@ -60,17 +59,6 @@ func (s *Store) commit(ctx context.Context, d durability, writes []store.Write) 
 			}
 		}
 		return nil
-	})
-}
-
-// PutBlob implements store.Blobs.
-func (s *Store) PutBlob(ctx context.Context, name string, data []byte) error {
-	if err := store.CheckBlobName(name); err != nil {
-		return err
-	}
-	return s.write(ctx, synced, func(tx transaction) error {
-		_, err := tx[putBlob].Exec(name, data)
-		return err
 	})
 }
 
@@ -137,7 +125,7 @@ func (s *Store) writeBatch() {
 
 func (s *Store) applyAll(batch []*change, results []error) (err error) {
 	stmts := transaction{}
-	for _, query := range []string{selectVersion, deleteItem, putItem, putBlob, deleteExpired} {
+	for _, query := range []string{selectVersion, deleteItem, putItem, putChunk, deleteBlob, deleteExpired} {
 		if stmts[query], err = s.writer.prepare(query); err != nil {
 			return err
 		}

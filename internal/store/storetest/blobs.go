@@ -13,8 +13,8 @@ import (
 func Blobs(t *testing.T, b store.Blobs) {
 	ctx := t.Context()
 	name := "values/" + rand.Text() + "/t1c1"
-	if _, err := b.GetBlob(ctx, name); !errors.Is(err, store.ErrNotFound) {
-		t.Errorf("GetBlob of a missing blob: got %v, want ErrNotFound", err)
+	if _, err := store.ReadBlob(ctx, b, name); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("ReadBlob of a missing blob: got %v, want ErrNotFound", err)
 	}
 
 	large := make([]byte, 2<<20+1)
@@ -23,8 +23,8 @@ func Blobs(t *testing.T, b store.Blobs) {
 		if err := b.PutBlob(ctx, name, data); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := b.GetBlob(ctx, name); err != nil || !bytes.Equal(got, data) {
-			t.Errorf("GetBlob: got %d bytes and %v, want the %d just put", len(got), err, len(data))
+		if got, err := store.ReadBlob(ctx, b, name); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("ReadBlob: got %d bytes and %v, want the %d just put", len(got), err, len(data))
 		}
 	}
 
@@ -36,8 +36,17 @@ func Blobs(t *testing.T, b store.Blobs) {
 		}
 	}
 	for _, n := range names {
-		if got, err := b.GetBlob(ctx, n); err != nil || string(got) != n {
-			t.Errorf("GetBlob %q: got %q, %v", n, got, err)
+		if got, err := store.ReadBlob(ctx, b, n); err != nil || string(got) != n {
+			t.Errorf("ReadBlob %q: got %q, %v", n, got, err)
+		}
+	}
+
+	if err := errors.Join(b.PutBlob(ctx, name, large), b.DeleteBlob(ctx, name), b.DeleteBlob(ctx, name)); err != nil {
+		t.Fatal(err)
+	}
+	for _, n := range names {
+		if _, err := store.ReadBlob(ctx, b, n); errors.Is(err, store.ErrNotFound) != (n == name) {
+			t.Errorf("after %q was deleted, reading %q gives %v", name, n, err)
 		}
 	}
 
@@ -45,8 +54,8 @@ func Blobs(t *testing.T, b store.Blobs) {
 		if err := b.PutBlob(ctx, bad, nil); err == nil {
 			t.Errorf("PutBlob accepted the name %q", bad)
 		}
-		if _, err := b.GetBlob(ctx, bad); err == nil {
-			t.Errorf("GetBlob accepted the name %q", bad)
+		if _, err := store.ReadBlob(ctx, b, bad); err == nil {
+			t.Errorf("ReadBlob accepted the name %q", bad)
 		}
 	}
 }

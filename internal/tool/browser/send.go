@@ -8,12 +8,19 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/tool"
 )
+
+// visitBytes is what a visit draws on the budget, so that browsers wait their turn too.
+const visitBytes = 64 << 20
 
 // Sender returns the tool.SendFunc that hands each call to visit.
 func Sender(visit VisitFunc) tool.SendFunc {
 	return func(ctx context.Context, spec agent.Tool, _ tool.Definition, req tool.Request, env tool.Env) tool.Outcome {
+		if err := budget.Take(ctx, visitBytes); err != nil {
+			return tool.Outcome{Status: tool.Failed, Reason: "nothing was sent: " + err.Error()}
+		}
 		ctx, cancel := context.WithTimeout(ctx, 2*tool.SendTimeout)
 		defer cancel()
 		deadline, _ := ctx.Deadline()
@@ -25,7 +32,7 @@ func Sender(visit VisitFunc) tool.SendFunc {
 
 		report, err := visit(ctx, plan)
 		if err != nil {
-			report = Report{Problem: "the browser was lost: " + err.Error(), Interrupted: len(plan.Steps) > 0}
+			report = Report{Problem: "the browser was lost: " + err.Error(), Interrupted: len(plan.Steps) > 0 || env.Approved}
 		}
 		report.Redact(secrets)
 		report.scrubCutEnds(env.Secrets, len(secrets) > 0)

@@ -39,7 +39,7 @@ func Prepare(call tool.Call) (tool.Request, error) {
 		return req, fmt.Errorf("code is empty: put the %s program there", args.Language)
 	}
 	for _, id := range args.Artifacts {
-		if _, _, ok := run.ParseCallID(id); !ok {
+		if turn, _, _ := run.ParseArtifactID(id); turn == 0 {
 			return req, fmt.Errorf("artifacts holds %.80q, which is not a call id: list ids that results gave you, such as t1c1, or leave artifacts out", id)
 		}
 	}
@@ -66,6 +66,7 @@ type Job struct {
 // Output is what the code function leaves: the tool's result.
 type Output struct {
 	Result     json.RawMessage `json:"result,omitempty"`
+	Bytes      *[]byte         `json:"bytes,omitempty"` // in place of Result, if that is binary
 	Stdout     string          `json:"stdout"`
 	Stderr     string          `json:"stderr"`
 	DurationMS float64         `json:"duration_ms"`

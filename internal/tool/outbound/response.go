@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"compress/gzip"
 	"compress/zlib"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -28,22 +29,22 @@ var shownHeader = regexp.MustCompile(`^(content-type|content-range|link|location
 var errTooLarge = fmt.Errorf("it is over the limit of %d MB: ask for less, such as one page", tool.MaxResultBytes>>20)
 
 // answered turns a response into an outcome.
-func answered(req tool.Request, resp *http.Response, vault *secret.Vault, show func(*url.URL) string) tool.Outcome {
+func answered(ctx context.Context, req tool.Request, resp *http.Response, env tool.Env, show func(*url.URL) string) tool.Outcome {
 	answer := strings.TrimSpace(fmt.Sprintf("the server answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
 	accepted := resp.StatusCode >= 200 && resp.StatusCode < 300
-
-	lost := req.Effect != tool.Read && tool.GatewayLost(resp.StatusCode)
+	mayChange := req.Effect != tool.Read || env.Approved
+	lost := mayChange && tool.GatewayLost(resp.StatusCode)
 
 	var artifact tool.Artifact
 	var note string
-	body, err := readBody(resp)
+	body, err := readBody(ctx, resp)
 	if err == nil {
-		artifact, note, err = decodeBody(body, resp.Header.Get("Content-Type"), vault)
+		artifact, note, err = decodeBody(body, resp.Header.Get("Content-Type"), env.Secrets)
 	}
 	if err != nil {
 		// With no Result, no success expression can overrule this.
 		reason := answer + ", but its body was not read: " + describe(err)
-		if lost || accepted && req.Effect != tool.Read {
+		if lost || accepted && mayChange {
 			return tool.Outcome{Status: tool.Unknown, Reason: reason}
 		}
 		return tool.Outcome{Status: tool.Failed, Reason: reason}
@@ -99,7 +100,7 @@ func shownResponseHeaders(header http.Header) map[string]string {
 }
 
 // readBody returns the decompressed body, and stops as soon as it is too large.
-func readBody(resp *http.Response) ([]byte, error) {
+func readBody(ctx context.Context, resp *http.Response) ([]byte, error) {
 	if resp.ContentLength > tool.MaxResultBytes && resp.Body != http.NoBody {
 		return nil, errTooLarge
 	}
@@ -125,8 +126,8 @@ func readBody(resp *http.Response) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := io.ReadAll(io.LimitReader(body, tool.MaxResultBytes+1))
-	if len(data) > tool.MaxResultBytes {
+	data, err := budget.ReadAll(ctx, body, tool.MaxResultBytes)
+	if errors.Is(err, budget.ErrTooLarge) {
 		return nil, errTooLarge
 	}
 	return data, err

@@ -17,6 +17,7 @@ import (
 
 	"github.com/cordon/cordon/egress"
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -27,7 +28,7 @@ func Send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Re
 
 // Watch runs send within a call's time, and adds to its outcome the addresses that it dialled.
 func Watch(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Request, env tool.Env, send tool.SendFunc) tool.Outcome {
-	ctx, cancel := context.WithTimeout(ctx, tool.SendTimeout)
+	ctx, cancel := budget.WithTimeout(ctx, tool.SendTimeout)
 	defer cancel()
 
 	var mu sync.Mutex
@@ -89,7 +90,7 @@ func send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Re
 	switch {
 	case err == nil:
 		defer func() { _ = resp.Body.Close() }()
-		outcome = answered(req, resp, env.Secrets, show)
+		outcome = answered(ctx, req, resp, env, show)
 	case connected.Load():
 		outcome = tool.Outcome{Status: tool.Unknown, Reason: "no answer came: " + describe(err)}
 	case len(hops) > 0:

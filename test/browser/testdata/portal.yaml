@@ -2,7 +2,7 @@ name: portal
 model:
   provider: script
   script:
-    - calls: [{tool: browser, arguments: {url: "http://SITE/orders"}}]
+    - calls: [{tool: browser, arguments: {url: "http://SITE/login"}}]
     - calls:
         - tool: browser
           arguments:

@@ -8,9 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/secret"
 	"github.com/cordon/cordon/internal/store"
@@ -27,9 +29,21 @@ type Worker struct {
 	Sandbox *sandbox.Sandbox
 }
 
+// working is as wide as the sandbox's own queue, and also covers a job's artifacts
+// and its output, so that neither piles up in memory.
+var working = make(chan struct{}, 4*runtime.GOMAXPROCS(0))
+
 // Handle is the engine.Handler of the code task.
 func (w *Worker) Handle(ctx context.Context, task statemachine.Task) (any, error) {
-	data, err := w.Blobs.GetBlob(ctx, code.JobBlob(task.Run, task.Call))
+	select {
+	case working <- struct{}{}:
+		defer func() { <-working }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	ctx, end := budget.Begin(ctx)
+	defer end()
+	data, err := store.ReadBlob(ctx, w.Blobs, code.JobBlob(task.Run, task.Call))
 	if err != nil {
 		return nil, fmt.Errorf("reading the job of %s: %w", task.Call, err)
 	}
@@ -68,7 +82,7 @@ func (w *Worker) run(ctx context.Context, job code.Job) (code.Output, error) {
 	for id, artifact := range job.Artifacts {
 		program.Artifacts[id] = artifact.Inline
 		if artifact.Blob != "" {
-			data, err := w.Blobs.GetBlob(ctx, artifact.Blob)
+			data, err := store.ReadBlob(ctx, w.Blobs, artifact.Blob)
 			if err != nil {
 				return code.Output{}, fmt.Errorf("reading artifact %s: %w", id, err)
 			}
@@ -86,6 +100,8 @@ func (w *Worker) run(ctx context.Context, job code.Job) (code.Output, error) {
 	output := code.Output{Stdout: vault.ScrubString(result.Stdout), Stderr: vault.ScrubString(result.Stderr), DurationMS: result.DurationMS}
 	if result.Error != nil {
 		output.Error = &code.Failure{Kind: string(result.Error.Kind), Message: vault.ScrubString(result.Error.Message)}
+	} else if result.Bytes != nil {
+		output.Bytes = new(vault.Scrub(result.Bytes))
 	} else if len(result.Result) > 0 {
 		output.Result = vault.ScrubJSON(result.Result)
 	}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"net/http/httptrace"
 	"sync"
 
+	"github.com/cordon/cordon/internal/budget"
 	"github.com/cordon/cordon/internal/text"
 	"github.com/cordon/cordon/internal/tool"
 )
@@ -127,13 +129,23 @@ type boundedBody struct {
 
 func (b *boundedBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	t := b.transport
+	values, tooLarge := b.transport.count(p[:n])
+	if tooLarge != nil {
+		return 0, tooLarge
+	}
+	// The SDK parses as it reads, and copies more than a plain response is.
+	return n, cmp.Or(budget.Take(b.transport.ctx, 2*budget.Copies*n+values*budget.PerValue), err)
+}
+
+// count notes what has arrived, and returns how many JSON values it adds.
+func (t *transport) count(data []byte) (values int, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.meter.Add(p[:n])
-	if t.received += n; t.received > tool.MaxResultBytes || t.meter.Values > tool.MaxValues {
+	before := t.meter.Values
+	t.meter.Add(data)
+	if t.received += len(data); t.received > tool.MaxResultBytes || t.meter.Values > tool.MaxValues {
 		t.latest.err = errTooLarge
 		return 0, errTooLarge
 	}
-	return n, err
+	return t.meter.Values - before, nil
 }
