@@ -43,13 +43,36 @@ func TestCheckJSON(t *testing.T) {
 		"\"\xff\"":                            "UTF-8",
 		`"\ud800"`:                            "surrogate",
 		`"\\\uDC00"`:                          "surrogate",
-		`{"a":1,"a":1}`:                       `duplicate key "a"`,
-		`[{"x":{"a":1,"\u0061":2}}]`:          `duplicate key "a"`,
-		`1e999999999`:                         "exponent",
-		`1E-99999999999999999999`:             "exponent",
-		strings.Repeat("9", 5000):             "5000 digits",
+		`"\ud83d\ud83d\ude00"`:                "surrogate",
+		`"\ud83d\n"`:                          "surrogate",
+		`{"a":":","b\"":{"b\"":"}"},"":-0.1E+400}`: "",
+		`{"a":{"b":1},"c":[{}],"a":2}`:             `duplicate key "a"`,
+		`{"a":1,"a":1}`:                            `duplicate key "a"`,
+		`[{"x":{"a":1,"\u0061":2}}]`:               `duplicate key "a"`,
+		`1e999999999`:                              "exponent",
+		`1E-99999999999999999999`:                  "exponent",
+		strings.Repeat("9", 5000):                  "5000 digits",
 	} {
 		wantError(t, input, CheckJSON([]byte(input)), says)
+	}
+}
+
+func manyRows() []byte {
+	return []byte("[" + strings.Repeat(`{"id":12345,"name":"a \"b\" \ud83d\ude00","tags":[1.5e3,true]},`, 78_000) + "0]")
+}
+
+func TestCheckJSONAllocatesLittle(t *testing.T) {
+	data := manyRows()
+	if n := testing.AllocsPerRun(1, func() { wantError(t, "rows", CheckJSON(data), "") }); n > 10 {
+		t.Errorf("%v allocations", n)
+	}
+}
+
+func BenchmarkCheckJSON(b *testing.B) {
+	data := manyRows()
+	b.SetBytes(int64(len(data)))
+	for b.Loop() {
+		_ = CheckJSON(data)
 	}
 }
 
