@@ -18,6 +18,9 @@ import (
 const (
 	maxProblems      = 5
 	maxProblemLength = 300
+
+	// maxDescribed is how much text is written to choose those few from.
+	maxDescribed = 1000 * maxProblemLength
 )
 
 var english = message.NewPrinter(language.English)
@@ -36,32 +39,43 @@ func explainCompile(err error) error {
 // explain flattens the validator's tree of errors into one line.
 func explain(err error) error {
 	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
-		return errors.New(join(problems(invalid), "; "))
+		room := maxDescribed
+		line := join(problems(invalid, &room), "; ")
+		if room <= 0 {
+			line += "; there may be others"
+		}
+		return errors.New(line)
 	}
 	return err
 }
 
-func problems(e *jsonschema.ValidationError) []string {
+// problems stops when it has used up its room.
+func problems(e *jsonschema.ValidationError, room *int) []string {
 	if len(e.Causes) == 0 {
 		problem := describe(e.ErrorKind)
 		if len(e.InstanceLocation) > 0 {
 			problem = strings.Join(e.InstanceLocation, ".") + ": " + problem
 		}
+		*room -= max(len(problem), maxProblemLength)
 		return []string{problem}
 	}
+	_, anyOf := e.ErrorKind.(*kind.AnyOf)
+	_, oneOf := e.ErrorKind.(*kind.OneOf)
 	var found []string
-	switch e.ErrorKind.(type) {
-	case *kind.AnyOf, *kind.OneOf:
-		for _, cause := range e.Causes {
-			found = append(found, join(problems(cause), " and "))
+	for _, cause := range e.Causes {
+		if *room <= 0 {
+			break
 		}
-		return []string{join(found, ", or else ")}
-	default:
-		for _, cause := range e.Causes {
-			found = append(found, problems(cause)...)
+		if anyOf || oneOf {
+			found = append(found, join(problems(cause, room), " and "))
+		} else {
+			found = append(found, problems(cause, room)...)
 		}
-		return found
 	}
+	if anyOf || oneOf {
+		return []string{join(found, ", or else ")}
+	}
+	return found
 }
 
 // join sorts, since the validator visits properties in no fixed order.
@@ -81,6 +95,11 @@ func join(problems []string, separator string) string {
 // that quote a whole value before saying what is wrong with it.
 func describe(problem jsonschema.ErrorKind) string {
 	switch k := problem.(type) {
+	case *kind.Format:
+		if own, ok := errors.AsType[guardError](k.Err); ok {
+			return own.Error()
+		}
+		return k.LocalizedString(english)
 	case *kind.Minimum:
 		return "must be at least " + exact(k.Want)
 	case *kind.Maximum:

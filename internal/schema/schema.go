@@ -8,9 +8,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/cordon/cordon/internal/text"
 )
 
 const (
@@ -19,17 +22,21 @@ const (
 	// maxCached bounds the memory of a server that sees many agent versions.
 	maxCached = 1024
 
-	// A recursive oneOf takes time exponential in the value's depth, so a
-	// check may visit only so many subschemas: these, and more for each byte.
-	baseSteps    = 100_000
-	stepsPerByte = 2
+	// maxIdle is how many compiled copies of one schema are kept.
+	maxIdle = 4
 )
 
 // Schema is a compiled JSON Schema. It is safe for concurrent use.
 type Schema struct {
-	mu       sync.Mutex
+	document any
+	idle     chan *checker
+}
+
+// A checker is a compiled copy of a schema. Its budget is built into it, so it
+// serves one check at a time, and a check that finds none idle compiles another.
+type checker struct {
 	compiled *jsonschema.Schema
-	steps    stepCounter
+	budget
 }
 
 var cache = struct {
@@ -64,42 +71,74 @@ func compile(raw json.RawMessage) (*Schema, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := new(Schema)
+	c, err := newChecker(document)
+	if err != nil {
+		return nil, err
+	}
+	s := &Schema{document: document, idle: make(chan *checker, maxIdle)}
+	s.idle <- c
+	return s, nil
+}
+
+func newChecker(document any) (c *checker, err error) {
+	c = &checker{budget: budget{left: math.MaxInt}}
+	var subschemas []*jsonschema.Schema
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(nil) // the default one reads files
+	compiler.UseRegexpEngine(func(source string) (jsonschema.Regexp, error) { return CompilePattern(source, c.spend) })
 	compiler.AssertVocabs()
 	compiler.RegisterVocabulary(&jsonschema.Vocabulary{
-		URL: "cordon:///steps",
-		Compile: func(*jsonschema.CompilerContext, map[string]any) (jsonschema.SchemaExt, error) {
-			return &s.steps, nil
+		URL: "cordon:///guards",
+		Compile: func(ctx *jsonschema.CompilerContext, _ map[string]any) (jsonschema.SchemaExt, error) {
+			subschemas = append(subschemas, ctx.Enqueue(nil)) // the one being compiled
+			return nil, nil
 		},
 	})
 	if err := compiler.AddResource(location, document); err != nil {
 		return nil, err
 	}
-	if s.compiled, err = compiler.Compile(location); err != nil {
+	if c.compiled, err = compiler.Compile(location); err != nil {
 		return nil, explainCompile(err)
 	}
-	return s, nil
+	for _, s := range subschemas {
+		addGuard(s, &c.budget)
+	}
+	return c, nil
 }
 
 // Validate returns nil if value passes [CheckJSON] and fits the schema, and
 // otherwise a short list of what to change.
 func (s *Schema) Validate(value []byte) (err error) {
+	var c *checker
+	select {
+	case c = <-s.idle:
+	default:
+		if c, err = newChecker(s.document); err != nil {
+			return err
+		}
+	}
+	err = c.check(value)
+	select {
+	case s.idle <- c:
+	default:
+	}
+	return err
+}
+
+func (c *checker) check(value []byte) (err error) {
 	decoded, err := decode(value)
 	if err != nil {
 		return err
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.steps.left = baseSteps + stepsPerByte*len(value)
+	_, depth := text.MeasureJSON(value)
+	c.budget = budget{left: min(baseWork+workPerByte*len(value), maxWork), visit: perVisit + 4*depth}
 	defer func() {
-		if s.steps.left < 0 && recover() != nil {
-			err = errors.New("the value takes too long to check against the schema: nest it less deeply")
+		if c.left < 0 && recover() != nil {
+			err = errors.New("the value takes too long to check against the schema: make it smaller, or nest it less deeply")
 		}
 	}()
-	return explain(s.compiled.Validate(decoded))
+	return explain(c.compiled.Validate(decoded))
 }
 
 func decode(data []byte) (any, error) {
@@ -107,14 +146,4 @@ func decode(data []byte) (any, error) {
 		return nil, err
 	}
 	return jsonschema.UnmarshalJSON(bytes.NewReader(data))
-}
-
-// stepCounter is attached to every subschema. The validator has no way to be
-// cancelled, so it panics, and Schema.Validate recovers.
-type stepCounter struct{ left int }
-
-func (c *stepCounter) Validate(*jsonschema.ValidatorContext, any) {
-	if c.left--; c.left < 0 {
-		panic("schema: out of steps")
-	}
 }
