@@ -15,43 +15,54 @@ const maxEntity = 18
 
 var startsEscape = [256]bool{'\\': true, '%': true, '&': true, '\r': true, '\n': true}
 
+// removals are the bytes that unescape took out of a text.
+type removals struct {
+	all    marks // what an escape has beyond the length of its meaning
+	breaks marks // those of them that were line breaks
+}
+
 // unescape undoes one layer of JSON, URL and HTML escapes, in any mixture, and
-// drops line breaks, which wrap base64. It reports whether there were any.
-func unescape(data []byte) (plain []byte, changed bool) {
-	done := 0
+// drops line breaks, which wrap base64. If there are any, it writes over
+// scratch, which is nil or data itself: a meaning is shorter than its escape.
+func unescape(scratch, data []byte) (plain []byte, removed removals) {
+	removed = removals{marks{size: len(data)}, marks{size: len(data)}}
+	plain, done := scratch[:0], 0
 	for escape, meaning := range escapes(data) {
 		if plain == nil {
 			plain = make([]byte, 0, len(data))
 		}
 		plain = append(append(plain, data[done:escape.start]...), meaning...)
 		done = escape.end
+		removed.all.add(escape.start+len(meaning), escape.end)
+		if len(meaning) == 0 {
+			removed.breaks.add(escape.start, escape.end)
+		}
 	}
 	if done == 0 {
-		return data, false
+		return data, removed
 	}
-	return append(plain, data[done:]...), true
+	return append(plain, data[done:]...), removed
 }
 
-// escapedSpans turns ordered spans of unescape(data) into spans of data.
-func escapedSpans(data []byte, spans []span) []span {
-	edges := make([]*int, 0, 2*len(spans))
-	for i := range spans {
-		edges = append(edges, &spans[i].start, &spans[i].end)
-	}
-	shift := 0 // how far data is ahead of its unescaped form
-	for escape, meaning := range escapes(data) {
-		for ; len(edges) > 0 && *edges[0]+shift <= escape.start; edges = edges[1:] {
-			*edges[0] += shift
+// carryBack marks in outer what became the marks of inner, the unescaped text.
+func (r *removals) carryBack(inner marks, outer *marks) {
+	at, kept := 0, 0 // one place, in the outer text and in the inner
+	gap := r.all.next(0, true)
+	locate := func(i int) int {
+		for at+i-kept >= gap && gap < outer.size {
+			kept += gap - at
+			at = r.all.next(gap, false)
+			gap = r.all.next(at, true)
 		}
-		if len(edges) == 0 {
-			break
+		return at + i - kept
+	}
+	for s := range inner.spans() {
+		start, end := locate(s.start), locate(s.end-1)+1
+		for r.all.has(end) && !r.breaks.has(end) {
+			end++
 		}
-		shift += escape.end - escape.start - len(meaning)
+		outer.add(start, end)
 	}
-	for _, edge := range edges {
-		*edge += shift
-	}
-	return spans
 }
 
 // escapes yields each escape in data with its meaning, which is valid until the next.

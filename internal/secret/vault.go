@@ -15,8 +15,9 @@ const Redacted = "[redacted]"
 type Vault struct {
 	source Source
 
-	mu      sync.Mutex
-	needles []string // only ever appended to
+	mu       sync.Mutex
+	needles  []string
+	searcher *searcher // of needles; built on first use
 }
 
 // NewVault returns a Vault that reads from source.
@@ -53,7 +54,7 @@ func (v *Vault) Remember(value string) {
 	for _, part := range secretParts(value) {
 		for _, needle := range spellings(part) {
 			if !slices.Contains(v.needles, needle) {
-				v.needles = append(v.needles, needle)
+				v.needles, v.searcher = append(v.needles, needle), nil
 			}
 		}
 	}
@@ -80,19 +81,22 @@ func (v *Vault) ScrubString(s string) string { return string(v.Scrub([]byte(s)))
 // ScrubJSON is Scrub for a JSON value, which stays valid. A number that holds a
 // secret becomes a string.
 func (v *Vault) ScrubJSON(data []byte) []byte {
-	spans := v.find(data)
-	if len(spans) > 0 && json.Valid(data) {
-		return redactJSON(data, spans)
+	found := v.find(data)
+	if !found.empty() && json.Valid(data) {
+		return redactJSON(data, found)
 	}
-	return redact(data, spans)
+	return redact(data, found)
 }
 
-func (v *Vault) find(data []byte) []span {
+func (v *Vault) find(data []byte) marks {
 	v.mu.Lock()
-	needles := v.needles
-	v.mu.Unlock()
-	if len(needles) == 0 {
-		return nil
+	if v.searcher == nil && len(v.needles) > 0 {
+		v.searcher = newSearcher(v.needles)
 	}
-	return find(data, needles, maxLayers)
+	needles := v.searcher
+	v.mu.Unlock()
+	if needles == nil {
+		return marks{}
+	}
+	return find(data, needles, maxLayers, nil)
 }
