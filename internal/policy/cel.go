@@ -1,14 +1,12 @@
 package policy
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
@@ -31,9 +29,6 @@ const (
 	// tens of thousands of items once.
 	maxCost = 250_000
 
-	// maxTime catches work that the cost does not count.
-	maxTime = 5 * time.Second
-
 	// maxPrograms bounds the cache of a server that sees many inline agents.
 	maxPrograms = 2048
 )
@@ -52,14 +47,16 @@ func (s *scope) check(expr string) error {
 	return err
 }
 
-func (s *scope) evaluate(expr string, variables map[string]any) (bool, error) {
+func (s *scope) evaluate(m *meter, expr string, variables map[string]any) (bool, error) {
 	program, err := s.program(expr)
 	if err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), maxTime)
-	defer cancel()
-	result, _, err := program.ContextEval(ctx, variables)
+	m.used, variables[meterVariable] = 0, m
+	result, _, err := program.Eval(variables)
+	if m.used > m.limit {
+		return false, errTooMuchWork
+	}
 	if stopped, ok := errors.AsType[interpreter.EvalCancelledError](err); ok && stopped.Cause == interpreter.CostLimitExceeded {
 		return false, fmt.Errorf("the expression takes more than the limit of %d steps", maxCost)
 	}
@@ -108,7 +105,11 @@ func (s *scope) compile(expr string) (cel.Program, error) {
 	if err := checkWords(checked.NativeRep()); err != nil {
 		return nil, err
 	}
-	return s.env.Program(checked, cel.CustomDecoratorV2(makeStrict), cel.CostLimit(maxCost), cel.InterruptCheckFrequency(1))
+	metered, err := meterSteps(s.env, checked.NativeRep())
+	if err != nil {
+		return nil, err
+	}
+	return s.env.Program(checked, cel.CustomDecoratorV2(metered), cel.CostLimit(maxCost))
 }
 
 func newEnv(variables fields) (*cel.Env, error) {
@@ -133,33 +134,33 @@ func newEnv(variables fields) (*cel.Env, error) {
 	return cel.NewEnv(options...)
 }
 
+// A function is called with arguments that are not errors.
+type function func(m *meter, args ...ref.Val) ref.Val
+
 // strict has the standard functions that Cordon replaces.
-var strict = map[string]func(...ref.Val) ref.Val{
+var strict = map[string]function{
 	operators.Equals:            binary(equal),
 	operators.NotEquals:         binary(notEqual),
 	operators.In:                binary(in),
-	operators.Add:               add,
-	operators.Subtract:          arithmetic(traits.Subtractor.Subtract),
-	operators.Multiply:          arithmetic(traits.Multiplier.Multiply),
-	operators.Divide:            arithmetic(traits.Divider.Divide),
-	overloads.TypeConvertInt:    convertTo(types.IntType),
-	overloads.TypeConvertUint:   convertTo(types.UintType),
-	overloads.TypeConvertDouble: convertTo(types.DoubleType),
+	operators.Add:               plain(add),
+	operators.Subtract:          plain(arithmetic(traits.Subtractor.Subtract)),
+	operators.Multiply:          plain(arithmetic(traits.Multiplier.Multiply)),
+	operators.Divide:            plain(arithmetic(traits.Divider.Divide)),
+	overloads.TypeConvertInt:    plain(convertTo(types.IntType)),
+	overloads.TypeConvertUint:   plain(convertTo(types.UintType)),
+	overloads.TypeConvertDouble: plain(convertTo(types.DoubleType)),
 	overloads.StartsWith:        search(literally(strings.HasPrefix)),
 	overloads.EndsWith:          search(literally(strings.HasSuffix)),
 	overloads.Contains:          search(literally(strings.Contains)),
 	overloads.Matches:           search(byPattern),
 }
 
-func binary(f func(a, b ref.Val) ref.Val) func(...ref.Val) ref.Val {
-	return func(args ...ref.Val) ref.Val { return f(args[0], args[1]) }
+func binary(f func(m *meter, a, b ref.Val) ref.Val) function {
+	return func(m *meter, args ...ref.Val) ref.Val { return f(m, args[0], args[1]) }
 }
 
-func makeStrict(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
-	if call, ok := step.(interpreter.InterpretableCall); ok && strict[call.Function()] != nil {
-		return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), strict[call.Function()]), nil
-	}
-	return step, nil
+func plain(f func(...ref.Val) ref.Val) function {
+	return func(_ *meter, args ...ref.Val) ref.Val { return f(args...) }
 }
 
 // explain adds to a compiler's error the names that the author could have meant.

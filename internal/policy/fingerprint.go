@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/schema"
 )
 
 // Fingerprint is equal for requests that ask the same of the same server,
@@ -45,8 +46,8 @@ func writeCanonical(w io.Writer, value any) {
 	case json.Number:
 		writeCanonical(w, string(v))
 	case string:
-		if d, ok := parseDecimal(v); ok {
-			v = fmt.Sprintf("%se%d", d.digits, d.exponent)
+		if d, ok := schema.ParseDecimal(v); ok {
+			v = fmt.Sprintf("%se%d", d.Digits, d.Exponent)
 		}
 		fmt.Fprintf(w, "%q", v)
 	case bool:

@@ -84,10 +84,11 @@ func firstMatch(q Question) (Verdict, bool) {
 	if len(q.Tool.Rules) == 0 {
 		return Verdict{}, false
 	}
-	variables := ruleVariables(q)
+	m := newMeter()
+	variables := ruleVariables(m, q)
 	for i, rule := range q.Tool.Rules {
 		name := fmt.Sprintf("rule %d: %s", i+1, text.Cut(strings.Join(strings.Fields(rule.When), " "), 200))
-		matched, err := ruleScope.evaluate(rule.When, variables)
+		matched, err := ruleScope.evaluate(m, rule.When, variables)
 		decision := Decision(rule.Then)
 		if decision != Allow && decision != Ask && decision != Deny {
 			err = fmt.Errorf("then is %q, not allow, ask or deny", rule.Then)
@@ -114,20 +115,21 @@ func ToolSucceeded(expr string, request Facts, response json.RawMessage) (bool, 
 		return false, err
 	}
 	// Each member is read apart, so that a body too large to parse fails only an expression that reads it.
-	parts := map[string]any{}
+	m, parts := newMeter(), map[string]any{}
 	for name, member := range members {
-		parts[name] = boundedValue(name, member)
+		parts[name] = boundedValue(m, name, member)
 	}
-	return toolScope.evaluate(expr, map[string]any{"request": request.value(), "response": record(parts)})
+	return toolScope.evaluate(m, expr, map[string]any{"request": request.value(m), "response": record(parts)})
 }
 
 // RunSucceeded evaluates an agent's success expression on the run record.
 func RunSucceeded(expr string, record json.RawMessage) (bool, error) {
-	variables, err := recordVariables(record)
+	m := newMeter()
+	variables, err := recordVariables(m, record)
 	if err != nil {
 		return false, err
 	}
-	return runScope.evaluate(expr, variables)
+	return runScope.evaluate(m, expr, variables)
 }
 
 // CheckRule reports what is wrong with a rule's condition.

@@ -1,9 +1,7 @@
 package policy
 
 import (
-	"cmp"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -11,49 +9,24 @@ import (
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
 
+	"github.com/cordon/cordon/internal/schema"
 	"github.com/cordon/cordon/internal/text"
 )
-
-// decimal is digits × 10^exponent, with no zero at either end of digits, so
-// that each number has one form.
-type decimal struct {
-	digits   string // with its sign
-	exponent int
-}
-
-var jsonNumber = regexp.MustCompile(`^(-?)(0|[1-9]\d*)(?:\.(\d+))?(?:[eE]([-+]?\d+))?$`)
-
-func parseDecimal(s string) (decimal, bool) {
-	m := jsonNumber.FindStringSubmatch(s)
-	if m == nil {
-		return decimal{}, false
-	}
-	exponent, err := strconv.ParseInt(cmp.Or(m[4], "0"), 10, 24)
-	if err != nil {
-		return decimal{}, false
-	}
-	all := strings.TrimLeft(m[2]+m[3], "0")
-	digits := strings.TrimRight(all, "0")
-	if digits == "" {
-		return decimal{digits: "0"}, true
-	}
-	return decimal{m[1] + digits, int(exponent) - len(m[3]) + len(all) - len(digits)}, true
-}
 
 // number reads a whole number as an integer however it is spelt, and a
 // fraction as a double. What fits neither is an error, never a rounded value.
 func number(s string) ref.Val {
 	const uint64Digits = 20
-	d, ok := parseDecimal(s)
+	d, ok := schema.ParseDecimal(s)
 	switch {
 	case !ok:
 		return notPlain(s)
-	case d.exponent < 0:
+	case d.Exponent < 0:
 		if f, err := strconv.ParseFloat(s, 64); err == nil && f != math.Trunc(f) {
 			return types.Double(f)
 		}
-	case d.exponent < uint64Digits:
-		whole := d.digits + strings.Repeat("0", d.exponent)
+	case d.Exponent < uint64Digits:
+		whole := d.Digits + strings.Repeat("0", d.Exponent)
 		if n, err := strconv.ParseInt(whole, 10, 64); err == nil {
 			return types.Int(n)
 		}

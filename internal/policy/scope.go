@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -59,29 +60,31 @@ var records = map[string]fields{
 	},
 }
 
-func (f Facts) value() ref.Val {
+func (f Facts) value(m *meter) ref.Val {
 	return record(map[string]any{
 		"tool": f.Tool, "operation": f.Operation, "effect": string(f.Effect),
 		"method": f.Method, "host": f.Host, "port": f.Port, "path": f.Path,
-		"query": toValue(f.Query, true), "data": toValue(f.Data, true),
+		"query": toValue(m, f.Query, true), "data": toValue(m, f.Data, true),
 	})
 }
 
 func record(members map[string]any) ref.Val { return types.NewStringInterfaceMap(adapter, members) }
 
-func ruleVariables(q Question) map[string]any {
-	writes := make([]ref.Val, len(q.Writes))
-	for i, w := range q.Writes {
-		writes[i] = w.value()
-	}
+func ruleVariables(m *meter, q Question) map[string]any {
 	return map[string]any{
-		"request": q.Request.value(),
-		"run":     record(map[string]any{"input": jsonValue(q.Input), "writes": types.NewRefValList(adapter, writes)}),
+		"request": q.Request.value(m),
+		"run": sync.OnceValue(func() ref.Val { // most rules never read it
+			writes := make([]ref.Val, len(q.Writes))
+			for i, w := range q.Writes {
+				writes[i] = w.value(m)
+			}
+			return record(map[string]any{"input": jsonValue(m, q.Input), "writes": types.NewRefValList(adapter, writes)})
+		}),
 	}
 }
 
-func recordVariables(data json.RawMessage) (map[string]any, error) {
-	run, ok := jsonValue(data).(traits.Mapper)
+func recordVariables(m *meter, data json.RawMessage) (map[string]any, error) {
+	run, ok := jsonValue(m, data).(traits.Mapper)
 	if !ok {
 		return nil, errors.New("the run record is not a JSON object")
 	}
