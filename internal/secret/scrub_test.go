@@ -35,6 +35,8 @@ func TestLossyEchoesAreScrubbed(t *testing.T) {
 		{"pässword", "p?ssword"},
 		{"pässword", "p\uFFFD\uFFFDssword"},
 		{"pässword", "pssword"},
+		{"PÄSSWORD", "PÃ„SSWORD"},
+		{"pass\x00word", "pass&#0;word"},
 	} {
 		for name, escape := range escapings {
 			if got := vaultOf(c[0]).ScrubString("<" + escape(c[1]) + ">"); got != "<[redacted]>" {

@@ -3,10 +3,14 @@ package secret
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"fmt"
+	"html"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 )
 
 // minDerived is the shortest part or encoding of a secret that is searched for.
@@ -92,6 +96,8 @@ func misreadings(secret string) []string {
 		strings.TrimRight(fromURLAlphabet.Replace(secret), "="),
 		asPHPName.Replace(secret),
 		readAsLatin1(secret),
+		asInBrowser(readAsLatin1(secret)),
+		asInBrowser(secret),
 	}
 	for _, mark := range []string{"", "?", "\uFFFD"} {
 		// What is not ASCII is dropped or replaced, by the character or by the byte.
@@ -124,6 +130,16 @@ func readAsLatin1(s string) string {
 		runes[i] = rune(s[i])
 	}
 	return string(runes)
+}
+
+// asInBrowser reads control characters as HTML does: most of them as Windows-1252.
+func asInBrowser(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			r, _ = utf8.DecodeRuneInString(html.UnescapeString(fmt.Sprintf("&#x%02x;", r)))
+		}
+		return r
+	}, s)
 }
 
 func tooShort(s string) bool { return len(s) < minDerived }
