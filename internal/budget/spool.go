@@ -65,6 +65,8 @@ func (s *Spool) create() (err error) {
 	if s.file, err = os.CreateTemp(s.dir, "spool-"); err == nil {
 		_ = os.Remove(s.file.Name()) // Windows refuses, and Close tries again
 		s.writer = cipher.StreamWriter{S: s.stream(), W: s.file}
+		_, err = s.memory.WriteTo(s.writer)
+		s.memory = bytes.Buffer{}
 	}
 	return err
 }
@@ -74,11 +76,10 @@ func (s *Spool) stream() cipher.Stream { return cipher.NewCTR(s.key, make([]byte
 
 // Reader reads all that was written.
 func (s *Spool) Reader() io.Reader {
-	start := bytes.NewReader(s.memory.Bytes())
 	if s.file == nil {
-		return start
+		return bytes.NewReader(s.memory.Bytes())
 	}
-	return io.MultiReader(start, cipher.StreamReader{S: s.stream(), R: io.NewSectionReader(s.file, 0, int64(s.size))})
+	return cipher.StreamReader{S: s.stream(), R: io.NewSectionReader(s.file, 0, int64(s.size))}
 }
 
 // Close frees the disk.

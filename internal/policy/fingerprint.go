@@ -8,8 +8,10 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/internal/schema"
 )
 
@@ -49,7 +51,7 @@ func writeCanonical(w io.Writer, value any) {
 		if d, ok := schema.ParseDecimal(v); ok {
 			v = fmt.Sprintf("%se%d", d.Digits, d.Exponent)
 		}
-		fmt.Fprintf(w, "%q", v)
+		fmt.Fprintf(w, "%q", withSortedKeys(v))
 	case bool:
 		fmt.Fprintf(w, `"%t"`, v)
 	default:
@@ -62,4 +64,16 @@ func writeCanonicalList[T any](w io.Writer, list []T) {
 	for _, item := range list {
 		writeCanonical(w, item)
 	}
+}
+
+// withSortedKeys respells a value that is itself a JSON object or list, as a form's field can be.
+func withSortedKeys(value string) string {
+	if !strings.HasPrefix(value, "{") && !strings.HasPrefix(value, "[") || len(value) > 1<<20 || !json.Valid([]byte(value)) {
+		return value
+	}
+	var parsed any
+	decoder := json.NewDecoder(strings.NewReader(value))
+	decoder.UseNumber()
+	_ = decoder.Decode(&parsed) // it is valid
+	return string(run.JSON(parsed))
 }
