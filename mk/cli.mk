@@ -8,7 +8,7 @@ demo: ## Run examples/refunds through a pause and an approval
 
 dist: ## Build release archives, bills of materials and checksums in dist/; PLATFORMS="linux/arm64" picks some
 	rm -rf dist
-	go run ./internal/dist $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
+	go run ./mk/dist $(if $(PLATFORMS),-platforms "$(PLATFORMS)")
 
 test-install: ## Install the command and use it outside the checkout; import sandbox and egress from another module
 	go test -tags install -count=1 -timeout 20m -run 'TestGoInstall|TestImport' ./test/install

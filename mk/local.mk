@@ -13,7 +13,7 @@ test-disk: build ## Fill a small private disk under the real program (Linux, wit
 	$(WITH_BINARY) -tags crash -run FullDisk -exec 'unshare --map-root-user --mount' ./test/crash
 
 bench-turn: ## Measure the runtime's own time for a turn on the local stack
-	go test -run '^$$' -bench Turn -benchtime 30x ./internal/local
+	go test -run '^$$' -bench Turn -benchtime 30x ./internal/stack/local
 
 fixture: ## Write this release's sample data folder, which later releases must open
-	go test -count=1 -run TestStoredData ./internal/local -args -write-fixture
+	go test -count=1 -run TestStoredData ./internal/stack/local -args -write-fixture

@@ -58,7 +58,7 @@ const (
 	statusBroken // it failed and cannot tell why, which is how a lack of memory often looks
 )
 
-func newResult(p Program, out isolate.Outcome, took time.Duration) Result {
+func newResult(p Program, out isolate.Exit, took time.Duration) Result {
 	r := Result{
 		Result:     json.RawMessage("null"),
 		Stdout:     text(out.Stdout),
@@ -72,7 +72,7 @@ func newResult(p Program, out isolate.Outcome, took time.Duration) Result {
 	return r
 }
 
-func failure(p Program, out isolate.Outcome) *Error {
+func failure(p Program, out isolate.Exit) *Error {
 	broken := out.Stopped != nil || out.Status >= statusBroken
 	switch {
 	case errors.Is(out.Stopped, isolate.ErrTimeout):

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/providertest"
-	"github.com/cordon/cordon/internal/run"
 )
 
 var (
@@ -145,8 +145,8 @@ func TestDemo(t *testing.T) {
 	const demo = "sh examples/refunds/demo.sh cordon payments"
 	check(c.shell(0, demo), "a script plays its turns")
 
-	refund := provider.Call{ID: "call_1", Name: "payments", Arguments: `{"method": "POST", "url": "/refunds", "body": {"charge": "ch_5", "amount": 18000}}`}
-	model := providertest.Start(t, agent.OpenAI, providertest.Reply{Calls: []provider.Call{refund}}, providertest.Reply{Text: "The mock's answer."})
+	refund := provider.ToolUse{ID: "call_1", Name: "payments", Arguments: `{"method": "POST", "url": "/refunds", "body": {"charge": "ch_5", "amount": 18000}}`}
+	model := providertest.Start(t, agent.OpenAI, providertest.Reply{Calls: []provider.ToolUse{refund}}, providertest.Reply{Text: "The mock's answer."})
 	c.env = append(c.env, "CORDON_MODEL_ALLOW="+model.Address(), "CORDON_SECRET_LLM="+providertest.Key,
 		`DEMO_MODEL={provider: openai, name: mock, base_url: "`+model.Model().BaseURL+`", api_key: "${secret:LLM}"}`)
 	check(c.shell(0, demo), "The mock's answer.")

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/cordon/cordon/internal/cli"
+	"github.com/cordon/cordon/internal/front/cli"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider/providertest"
 )
 

@@ -2,17 +2,17 @@
 package main
 
 import (
-	"github.com/cordon/cordon/internal/cloud"
-	"github.com/cordon/cordon/internal/cloud/stepfn"
-	"github.com/cordon/cordon/internal/ledger"
-	"github.com/cordon/cordon/internal/step"
+	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/loop"
+	"github.com/cordon/cordon/internal/stack/cloud"
+	"github.com/cordon/cordon/internal/stack/cloud/stepfn"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
 )
 
 func main() {
 	config := cloud.Config()
-	steps := &step.Steps{
+	steps := &loop.Tasks{
 		Ledger: &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Engine: stepfn.New(config, cloud.AgentMachine(), cloud.DeliverMachine()),
 	}

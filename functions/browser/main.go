@@ -3,7 +3,7 @@
 package main
 
 import (
-	"github.com/cordon/cordon/internal/cloud"
+	"github.com/cordon/cordon/internal/stack/cloud"
 	"github.com/cordon/cordon/internal/tool/browser/chromium"
 )
 

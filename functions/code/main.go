@@ -6,8 +6,8 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/cordon/cordon/internal/cloud"
-	"github.com/cordon/cordon/internal/cloud/secrets"
+	"github.com/cordon/cordon/internal/stack/cloud"
+	"github.com/cordon/cordon/internal/stack/cloud/secrets"
 	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/tool/code/worker"

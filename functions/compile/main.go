@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-lambda-go/cfn"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/cloud"
+	"github.com/cordon/cordon/internal/stack/cloud"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/sandbox"
 )

@@ -5,12 +5,12 @@ package main
 import (
 	"context"
 
-	"github.com/cordon/cordon/internal/cloud"
-	"github.com/cordon/cordon/internal/cloud/secrets"
-	"github.com/cordon/cordon/internal/cloud/stepfn"
-	"github.com/cordon/cordon/internal/evidence"
-	"github.com/cordon/cordon/internal/ledger"
-	"github.com/cordon/cordon/internal/step"
+	"github.com/cordon/cordon/internal/core/evidence"
+	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/loop"
+	"github.com/cordon/cordon/internal/stack/cloud"
+	"github.com/cordon/cordon/internal/stack/cloud/secrets"
+	"github.com/cordon/cordon/internal/stack/cloud/stepfn"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
 	"github.com/cordon/cordon/statemachine"
@@ -19,7 +19,7 @@ import (
 func main() {
 	config, seedARN := cloud.Config(), cloud.Setting("CORDON_SIGNING_SEED_ARN")
 	vault := secrets.New(config, cloud.SecretPrefix())
-	steps := &step.Steps{
+	steps := &loop.Tasks{
 		Ledger: &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Engine: stepfn.New(config, cloud.AgentMachine(), cloud.DeliverMachine()),
 	}

@@ -4,12 +4,12 @@ package main
 import (
 	"os"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/cloud"
-	"github.com/cordon/cordon/internal/cloud/remotebrowser"
-	"github.com/cordon/cordon/internal/cloud/secrets"
-	"github.com/cordon/cordon/internal/ledger"
-	"github.com/cordon/cordon/internal/step"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/loop"
+	"github.com/cordon/cordon/internal/stack/cloud"
+	"github.com/cordon/cordon/internal/stack/cloud/remotebrowser"
+	"github.com/cordon/cordon/internal/stack/cloud/secrets"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
 	"github.com/cordon/cordon/internal/tool"
@@ -20,7 +20,7 @@ import (
 
 func main() {
 	config := cloud.Config()
-	steps := &step.Steps{
+	steps := &loop.Tasks{
 		Ledger:  &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Secrets: secrets.New(config, cloud.SecretPrefix()),
 		Network: cloud.Network("CORDON_UNSAFE_ALLOW"),

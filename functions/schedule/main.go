@@ -4,11 +4,11 @@ package main
 import (
 	"context"
 
-	"github.com/cordon/cordon/internal/cloud"
-	"github.com/cordon/cordon/internal/cloud/secrets"
-	"github.com/cordon/cordon/internal/cloud/stepfn"
-	"github.com/cordon/cordon/internal/ledger"
-	"github.com/cordon/cordon/internal/service"
+	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/front/service"
+	"github.com/cordon/cordon/internal/stack/cloud"
+	"github.com/cordon/cordon/internal/stack/cloud/secrets"
+	"github.com/cordon/cordon/internal/stack/cloud/stepfn"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
 )

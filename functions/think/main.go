@@ -2,17 +2,17 @@
 package main
 
 import (
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/cloud"
-	"github.com/cordon/cordon/internal/cloud/secrets"
-	"github.com/cordon/cordon/internal/cloud/stepfn"
-	"github.com/cordon/cordon/internal/ledger"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/loop"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/anthropic"
 	"github.com/cordon/cordon/internal/provider/bedrock"
 	"github.com/cordon/cordon/internal/provider/openai"
 	"github.com/cordon/cordon/internal/provider/script"
-	"github.com/cordon/cordon/internal/step"
+	"github.com/cordon/cordon/internal/stack/cloud"
+	"github.com/cordon/cordon/internal/stack/cloud/secrets"
+	"github.com/cordon/cordon/internal/stack/cloud/stepfn"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
 	"github.com/cordon/cordon/internal/tool"
@@ -25,7 +25,7 @@ import (
 
 func main() {
 	config := cloud.Config()
-	steps := &step.Steps{
+	steps := &loop.Tasks{
 		Ledger:       &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Engine:       stepfn.New(config, cloud.AgentMachine(), cloud.DeliverMachine()),
 		Secrets:      secrets.New(config, cloud.SecretPrefix()),

@@ -3,7 +3,7 @@ package provider
 import (
 	"fmt"
 
-	"github.com/cordon/cordon/internal/text"
+	"github.com/cordon/cordon/internal/base/text"
 )
 
 // A reply is stored, shown and sent back in every later request, so one past

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/providertest"
 )

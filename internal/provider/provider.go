@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 )
 
 // Provider gets one reply. It makes one attempt, and the caller decides on
@@ -70,13 +70,13 @@ type Reply struct {
 	Message json.RawMessage
 
 	Text  string
-	Calls []Call
+	Calls []ToolUse
 	Stop  Stop
 	Usage Usage
 }
 
-// Call is a tool call as the model wrote it: any part may be empty or malformed.
-type Call struct {
+// ToolUse is a tool call as the model wrote it: any part may be empty or malformed.
+type ToolUse struct {
 	ID, Name, Arguments string
 }
 

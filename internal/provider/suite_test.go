@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/anthropic"
 	"github.com/cordon/cordon/internal/provider/bedrock"
@@ -22,7 +22,7 @@ import (
 
 var openers = map[string]provider.Open{agent.Bedrock: bedrock.Open, agent.Anthropic: anthropic.Open, agent.OpenAI: openai.Open}
 
-var lookup = provider.Call{ID: "call_1", Name: "lookup", Arguments: `{"z":18446744073709551617,"a":"é"}`}
+var lookup = provider.ToolUse{ID: "call_1", Name: "lookup", Arguments: `{"z":18446744073709551617,"a":"é"}`}
 
 func forEachProvider(t *testing.T, test func(t *testing.T, name string)) {
 	setAWSEnvironment(t)
@@ -94,7 +94,7 @@ func body(text string) providertest.Reply {
 
 func TestConversation(t *testing.T) {
 	forEachProvider(t, func(t *testing.T, name string) {
-		calls := []provider.Call{lookup, {ID: "call_2", Name: "undescribed", Arguments: "{}"}}
+		calls := []provider.ToolUse{lookup, {ID: "call_2", Name: "undescribed", Arguments: "{}"}}
 		s := providertest.Start(t, name, providertest.Reply{Text: "Looking.", Calls: calls}, providertest.Reply{Text: "It is 7."})
 		first := complete(t, s, newRequest())
 		want := provider.Reply{Message: first.Message, Text: "Looking.", Calls: calls, Stop: provider.Complete, Usage: providertest.Usage}
@@ -125,7 +125,7 @@ func TestConversation(t *testing.T) {
 func TestStopReasons(t *testing.T) {
 	forEachProvider(t, func(t *testing.T, name string) {
 		for _, stop := range []provider.Stop{provider.Complete, provider.Truncated, provider.Refused, provider.Malformed} {
-			s := providertest.Start(t, name, providertest.Reply{Calls: []provider.Call{lookup}, Stop: stop})
+			s := providertest.Start(t, name, providertest.Reply{Calls: []provider.ToolUse{lookup}, Stop: stop})
 			if got := complete(t, s, newRequest()).Stop; got != stop {
 				t.Errorf("got %q, want %q", got, stop)
 			}
@@ -136,7 +136,7 @@ func TestStopReasons(t *testing.T) {
 // The mock fails the test unless both blocks return in order, after the same conversation.
 func TestThinkingGoesBackUnchanged(t *testing.T) {
 	forEachProvider(t, func(t *testing.T, name string) {
-		s := providertest.Start(t, name, providertest.Reply{Thinking: true, Text: "\n", Calls: []provider.Call{lookup}})
+		s := providertest.Start(t, name, providertest.Reply{Thinking: true, Text: "\n", Calls: []provider.ToolUse{lookup}})
 		req := newRequest()
 		for range 4 {
 			req = answered(t, req, complete(t, s, req))
@@ -165,7 +165,7 @@ func TestNextRequestIsValidAfterAnyReply(t *testing.T) {
 			for i := range replies {
 				replies[i] = providertest.Reply{Text: pick(texts), Stop: stops[random.IntN(len(stops))], Thinking: random.IntN(2) == 0}
 				for range random.IntN(4) {
-					replies[i].Calls = append(replies[i].Calls, provider.Call{ID: pick(ids), Name: pick(names), Arguments: pick(arguments)})
+					replies[i].Calls = append(replies[i].Calls, provider.ToolUse{ID: pick(ids), Name: pick(names), Arguments: pick(arguments)})
 				}
 			}
 			s, req := providertest.Start(t, name, replies...), newRequest()
@@ -187,16 +187,16 @@ func TestOddlyShapedReplies(t *testing.T) {
 	tests := []struct {
 		provider, body, text string
 		stop                 provider.Stop
-		calls                []provider.Call
+		calls                []provider.ToolUse
 	}{
 		{agent.OpenAI, `{"choices":[{"finish_reason":"stop","message":{"tool_calls":[null,{"function":{"name":"lookup","arguments":{"a": 1}}}]}}]}`,
-			"", provider.Complete, []provider.Call{{Name: "lookup", Arguments: `{"a":1}`}}},
-		{agent.OpenAI, `{"choices":[{"message":{"tool_calls":[{"id":7,"function":null}]}}]}`, "", provider.Malformed, []provider.Call{{}}},
+			"", provider.Complete, []provider.ToolUse{{Name: "lookup", Arguments: `{"a":1}`}}},
+		{agent.OpenAI, `{"choices":[{"message":{"tool_calls":[{"id":7,"function":null}]}}]}`, "", provider.Malformed, []provider.ToolUse{{}}},
 		{agent.OpenAI, `{"choices":[{"finish_reason":"eos","message":{"content":[{"type":"thinking"},{"type":"text","text":"Hi"}]}}]}`, "Hi", provider.Complete, nil},
 		{agent.OpenAI, `{"choices":[{"finish_reason":"stop","message":{"content":null,"refusal":"No."}}]}`, "No.", provider.Refused, nil},
 		{agent.OpenAI, `{"choices":[{"message":{}}],"usage":{"prompt_tokens":-5,"completion_tokens":"x"}}`, "", provider.Malformed, nil},
 		{agent.Anthropic, `{"content":[{"type":"thinking","thinking":"cut o"}],"stop_reason":"max_tokens"}`, "", provider.Truncated, nil},
-		{agent.Anthropic, `{"content":[7,{},{"type":"tool_use"}],"stop_reason":"tool_use"}`, "", provider.Complete, []provider.Call{{}}},
+		{agent.Anthropic, `{"content":[7,{},{"type":"tool_use"}],"stop_reason":"tool_use"}`, "", provider.Complete, []provider.ToolUse{{}}},
 		{agent.Anthropic, "{\"content\":[{\"type\":\"text\",\"text\":\"\xff\\ud800\"}],\"stop_reason\":\"end_turn\"}", "\uFFFD\uFFFD", provider.Complete, nil},
 		{agent.Bedrock, `{"stopReason":"content_filtered"}`, "", provider.Refused, nil},
 		{agent.Bedrock, `{"stopReason":"end_turn","output":{"message":{"content":[{"reasoningContent":{"reasoningText":{"text":"unsigned"}}},{"novel":{}},{"text":"Hi"}]}}}`,
@@ -232,7 +232,7 @@ func TestEachModelGetsOnlyWhatItTakes(t *testing.T) {
 		{agent.OpenAI, "qwen3:8b", "max_tokens", 1},
 	}
 	for _, test := range tests {
-		s := providertest.Start(t, test.provider, providertest.Reply{Text: "Looking.", Calls: []provider.Call{lookup, lookup}})
+		s := providertest.Start(t, test.provider, providertest.Reply{Text: "Looking.", Calls: []provider.ToolUse{lookup, lookup}})
 		model, req := s.Model(), newRequest()
 		model.Name = test.model
 		for range 5 {

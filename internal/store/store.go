@@ -8,7 +8,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/cordon/cordon/internal/budget"
+	"github.com/cordon/cordon/internal/base/budget"
 )
 
 // DynamoDB's limits, with room for keys and attribute names. Every back end

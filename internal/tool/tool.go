@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/secret"
 )
 
 const (
@@ -60,8 +60,8 @@ type Catalog struct {
 	Warnings    []string     `json:"warnings,omitempty"`
 }
 
-// Call is the input of Prepare.
-type Call struct {
+// Input is the input of Prepare.
+type Input struct {
 	Spec       agent.Tool
 	Definition Definition
 
@@ -186,7 +186,7 @@ type DefineFunc func(ctx context.Context, spec agent.Tool, env Env) (Catalog, er
 // PrepareFunc turns arguments into the final request. An *egress.Refusal ends
 // the call denied and any other error ends it invalid; the model reads the
 // message, so it says what to change.
-type PrepareFunc func(call Call) (Request, error)
+type PrepareFunc func(call Input) (Request, error)
 
 // SendFunc sends a prepared request at most once, within ctx's deadline.
 type SendFunc func(ctx context.Context, spec agent.Tool, def Definition, req Request, env Env) Outcome

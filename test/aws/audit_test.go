@@ -12,7 +12,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/test/aws/rig"
 )

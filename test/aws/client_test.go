@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 )
 
 type object = map[string]any

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/test/aws/rig"
 )
 

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/test/aws/rig"
 )
 

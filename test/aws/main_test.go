@@ -19,10 +19,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 	"github.com/aws/aws-sdk-go-v2/service/sfn/types"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/asl"
-	"github.com/cordon/cordon/internal/local"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider/providertest"
+	"github.com/cordon/cordon/internal/stack/local"
+	"github.com/cordon/cordon/internal/stack/local/asl"
 	"github.com/cordon/cordon/test/aws/rig"
 )
 

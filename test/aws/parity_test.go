@@ -11,8 +11,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/cordon/cordon/internal/evidence"
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/evidence"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/test/aws/rig"
 )
 

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/ledger"
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
 	"github.com/cordon/cordon/test/aws/rig"

@@ -15,8 +15,8 @@ import (
 	"github.com/aws/aws-lambda-go/cfn"
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/provider/providertest"
-	"github.com/cordon/cordon/internal/run"
 	"github.com/cordon/cordon/test/aws/rig"
 )
 

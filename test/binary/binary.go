@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 )
 
 // Home is a data folder, with the settings of every process that uses it.

@@ -20,8 +20,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cordon/cordon/internal/local"
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/stack/local"
 )
 
 const (

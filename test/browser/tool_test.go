@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 )
 
 const sessionCookie = "session-7f3a91c2"

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 )
 
 const page = 4 << 10

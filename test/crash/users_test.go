@@ -10,8 +10,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/test/binary"
 )
 

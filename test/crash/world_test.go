@@ -21,9 +21,9 @@ import (
 
 	_ "modernc.org/sqlite"
 
-	"github.com/cordon/cordon/internal/evidence"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
+	"github.com/cordon/cordon/internal/core/evidence"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/test/binary"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 )
 
 // The model answers no run until it has heard from all of them.

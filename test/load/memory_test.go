@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 )
 
 // restart forgets the peak of memory so far.

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/test/binary"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/cordon/cordon/internal/api"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/api"
+	"github.com/cordon/cordon/internal/front/service"
 )
 
 const adminKey = "cordon_admin_for_tests"

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/engine"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
+	"github.com/cordon/cordon/internal/loop/engine"
 	"github.com/cordon/cordon/internal/provider/providertest"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
 	"github.com/cordon/cordon/statemachine"
 )
 

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/provider"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
 )
 
 func key(name string, roles ...string) service.Caller {
@@ -59,7 +59,7 @@ func TestTheLatestVersionSaysWhoDecides(t *testing.T) {
 			w := newWorld(t)
 			const before = "approvals: {approvers: [old]}"
 			w.push(before)
-			n := service.NewRun{Name: "refunds", Options: service.Options{Prompt: "Go."}, Script: scripted([]provider.Call{refund(1)})}
+			n := service.NewRun{Name: "refunds", Options: service.Options{Prompt: "Go."}, Script: scripted([]provider.ToolUse{refund(1)})}
 			if c.file {
 				n.Inline = w.parse(w.file(before))
 			}
@@ -175,8 +175,8 @@ func TestSmallWritesAddUp(t *testing.T) {
 	r := w.startAs(admin, service.Options{Input: json.RawMessage(`{"limit": 1000}`)})
 	w.expect(r, run.Succeeded, run.CallSucceeded, run.CallSucceeded, run.CallDenied, run.CallSucceeded, run.CallDenied)
 	w.expectSent(sentRefund(400), sentRefund(401), sentRefund(100))
-	w.expectIn(r.Calls[2].Gate.Rule, "rule 2")
-	w.expectIn(r.Calls[4].Gate.Error, "amount")
+	w.expectIn(r.Calls[2].Verdict.Rule, "rule 2")
+	w.expectIn(r.Calls[4].Verdict.Error, "amount")
 	w.expectIn(w.model.Requests()[0].Prompt, `{"limit":1000}`)
 }
 

@@ -11,12 +11,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/engine"
-	"github.com/cordon/cordon/internal/ledger"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
+	"github.com/cordon/cordon/internal/loop/engine"
 	"github.com/cordon/cordon/internal/provider"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/outbound"
 	"github.com/cordon/cordon/statemachine"
@@ -31,7 +31,7 @@ const keyedTool = `  - {type: api_call, name: keyed, base_url: $PAY/v1, idempote
 
 // The run under test, and what its approver answers. Nobody answers t2c2.
 var (
-	crashTurns = [][]provider.Call{
+	crashTurns = [][]provider.ToolUse{
 		{get("/t1c1"), javascript("artifacts.t1c1.length", "t1c1"), post("/t1c3", `"`+strings.Repeat("x", run.MaxInline)+`"`), post("/t1c4", "{}")},
 		{call("keyed", `{"method":"POST","url":"/t2c1","body":{}}`), post("/t2c2", "{}")},
 	}

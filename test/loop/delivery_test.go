@@ -9,8 +9,8 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 )
 
 func TestWebhooksVerify(t *testing.T) {

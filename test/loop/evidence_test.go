@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/evidence"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
+	"github.com/cordon/cordon/internal/core/evidence"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/store"
 )
 
@@ -44,7 +44,7 @@ func TestEvidenceSaysWhoDidWhat(t *testing.T) {
 	started, gated, decided, ended := events[run.EventStarted], events[run.EventGated], events[run.EventDecided], events[run.EventCallEnded]
 	if digest := r.Calls[0].Digest; !slices.Equal(types, want) ||
 		started.By != "billing" || started.AgentVersion != 1 || started.AgentDigest != r.AgentDigest ||
-		gated.Digest != digest || !strings.HasPrefix(gated.Gate.Rule, "rule 1") || decided.By != "admin" || decided.Digest != digest ||
+		gated.Digest != digest || !strings.HasPrefix(gated.Verdict.Rule, "rule 1") || decided.By != "admin" || decided.Digest != digest ||
 		ended.Status != "succeeded" || !slices.Equal(ended.Addresses, []string{w.pay.Listener.Addr().String()}) {
 		t.Errorf("the evidence is\n%s", w.verified(r))
 	}

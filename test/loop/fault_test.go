@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/cordon/cordon/internal/engine"
+	"github.com/cordon/cordon/internal/loop/engine"
 	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/statemachine"
 )

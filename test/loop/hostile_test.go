@@ -7,13 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/provider"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
 	"github.com/cordon/cordon/internal/tool"
 )
 
-func form(fields string) provider.Call {
+func form(fields string) provider.ToolUse {
 	return call("payments", `{"method":"POST","url":"/refunds","form":`+fields+`}`)
 }
 
@@ -33,7 +33,7 @@ func TestSmallArgumentsCannotStandForHugeBodies(t *testing.T) {
 	w := newWorld(t)
 	w.pay.answer("/v1/many", http.StatusOK, "["+strings.Repeat("0,", tool.MaxValues)+"0]")
 	repeated := form(`{"` + strings.Repeat("n", 8000) + `":[` + strings.Repeat("0,", 5000) + `0]}`)
-	byReference := func() provider.Call { return call("payments", `{"method":"POST","body_from":"t1c1"}`) }
+	byReference := func() provider.ToolUse { return call("payments", `{"method":"POST","body_from":"t1c1"}`) }
 	w.says(calls(get("/many"), repeated), calls(byReference(), byReference()), calls(refund(1)), done)
 	r := w.start("    success: response.status == 200 || size(response.body) > 0", ungated)
 	w.expect(r, run.Succeeded, run.CallSucceeded, run.CallInvalid, run.CallInvalid, run.CallInvalid, run.CallSucceeded)

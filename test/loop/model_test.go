@@ -9,12 +9,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/engine"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
+	"github.com/cordon/cordon/internal/loop/engine"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/providertest"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
 	"github.com/cordon/cordon/statemachine"
 )
 
@@ -49,7 +49,7 @@ func TestMalformedArguments(t *testing.T) {
 func TestTruncatedReply(t *testing.T) {
 	eachProvider(t, func(w *world, name string) {
 		w.imitate(name,
-			providertest.Reply{Calls: []provider.Call{get("/a"), refund(500)}, Stop: provider.Truncated},
+			providertest.Reply{Calls: []provider.ToolUse{get("/a"), refund(500)}, Stop: provider.Truncated},
 			providertest.Reply{Text: "I have ref", Stop: provider.Truncated})
 		r := w.start()
 		w.expect(r, run.Failed, run.CallInvalid, run.CallInvalid)
@@ -62,7 +62,7 @@ func TestBlankTextAndEmptyResults(t *testing.T) {
 	eachProvider(t, func(w *world, name string) {
 		w.pay.answer("/v1/broken", http.StatusInternalServerError, "")
 		w.pay.answer("/v1/empty", http.StatusNoContent, "")
-		w.imitate(name, providertest.Reply{Text: "\n", Calls: []provider.Call{get("/broken"), get("/empty")}}, providertest.Reply{Text: " "}, done)
+		w.imitate(name, providertest.Reply{Text: "\n", Calls: []provider.ToolUse{get("/broken"), get("/empty")}}, providertest.Reply{Text: " "}, done)
 		w.expect(w.start(), run.Succeeded, run.CallFailed, run.CallSucceeded)
 		w.expectIn(w.told(1)[0].Text, "500")
 		w.expectIn(w.told(1)[1].Text, "204")
@@ -73,8 +73,8 @@ func TestBlankTextAndEmptyResults(t *testing.T) {
 func TestThinkingSurvivesAPause(t *testing.T) {
 	eachProvider(t, func(w *world, name string) {
 		w.imitate(name,
-			providertest.Reply{Thinking: true, Calls: []provider.Call{refund(1)}},
-			providertest.Reply{Thinking: true, Calls: []provider.Call{refund(2)}}, done)
+			providertest.Reply{Thinking: true, Calls: []provider.ToolUse{refund(1)}},
+			providertest.Reply{Thinking: true, Calls: []provider.ToolUse{refund(2)}}, done)
 		r := w.start()
 		w.push("instructions: Something new.")
 		w.expect(w.decide(w.decide(r, "t1c1", run.Approve), "t2c1", run.Reject), run.Succeeded, run.CallSucceeded, run.CallRejected)
@@ -137,7 +137,7 @@ func TestStateMachineHoldsTheCap(t *testing.T) {
 }
 
 func TestTransitionsOfATurn(t *testing.T) {
-	for _, c := range []provider.Call{get("/a"), javascript("1")} {
+	for _, c := range []provider.ToolUse{get("/a"), javascript("1")} {
 		w := newWorld(t)
 		w.says(calls(c), done)
 		w.expect(w.start(), run.Succeeded, run.CallSucceeded)
@@ -150,7 +150,7 @@ func TestTransitionsOfATurn(t *testing.T) {
 
 func TestCallsPastSixteenAreSkipped(t *testing.T) {
 	eachProvider(t, func(w *world, name string) {
-		var many []provider.Call
+		var many []provider.ToolUse
 		for i := range 18 {
 			many = append(many, get(fmt.Sprint("/", i)))
 		}
@@ -166,13 +166,13 @@ func TestLargeValuesStayOutOfTheState(t *testing.T) {
 	w.pay.answer("/v1/huge", http.StatusOK, `{"total":7,"rows":"`+strings.Repeat("r", 5<<20)+`"}`)
 	w.pay.answer("/v1/page", http.StatusOK, `"`+strings.Repeat("p", 20<<10)+`"`)
 	body := `{"note":"` + strings.Repeat("b", 500<<10) + `"}`
-	turns := [][]provider.Call{{get("/huge"), javascript(`JSON.parse(artifacts.t1c1).rows.length`, "t1c1")}}
+	turns := [][]provider.ToolUse{{get("/huge"), javascript(`JSON.parse(artifacts.t1c1).rows.length`, "t1c1")}}
 	for range 29 {
-		turns = append(turns, []provider.Call{get("/page")})
+		turns = append(turns, []provider.ToolUse{get("/page")})
 	}
 	w.push("max_turns: 32")
 	r, err := w.service.StartRun(ctx, admin, service.NewRun{
-		Name: "refunds", Options: service.Options{Prompt: strings.Repeat("q", 300<<10)}, Script: scripted(append(turns, []provider.Call{post("/refunds", body)})...),
+		Name: "refunds", Options: service.Options{Prompt: strings.Repeat("q", 300<<10)}, Script: scripted(append(turns, []provider.ToolUse{post("/refunds", body)})...),
 	})
 	w.check(err)
 	r = w.decide(w.after(r), "t31c1", run.Approve)

@@ -9,9 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/tool"
 )
 

@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/provider"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
 )
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -78,7 +78,7 @@ func TestNothingIsSentWithoutTheDecisionThatItNeeds(t *testing.T) {
 			options.Prompt, a.safe = "Go.", a.safe || options.SafeMode != nil
 
 			var want []string
-			turns, answers, earlier := make([][]provider.Call, 1+random.IntN(3)), map[string]run.Decision{}, 0
+			turns, answers, earlier := make([][]provider.ToolUse, 1+random.IntN(3)), map[string]run.Decision{}, 0
 			for turn := range turns {
 				for position := range 1 + random.IntN(4) {
 					id := run.CallID(turn+1, position+1)

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/provider"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
-	"github.com/cordon/cordon/internal/text"
 	"github.com/cordon/cordon/internal/tool/code"
 )
 
@@ -31,7 +31,7 @@ func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repe
 func TestNoRecordIsTooDeepToParse(t *testing.T) {
 	w := newWorld(t)
 	depths := []int{56, 57, 490, 10000}
-	list := []provider.Call{post("/refunds", nested(1000)), post("/refunds", nested(62)), javascript(nested(100))}
+	list := []provider.ToolUse{post("/refunds", nested(1000)), post("/refunds", nested(62)), javascript(nested(100))}
 	for _, depth := range depths {
 		w.pay.answer(fmt.Sprint("/v1/", depth), http.StatusOK, nested(depth))
 		list = append(list, get(fmt.Sprint("/", depth)))
@@ -75,10 +75,10 @@ func TestWhatCodePrintsCanBeReadWhole(t *testing.T) {
 
 func TestBytesFromCodeAreSentAsTheyAre(t *testing.T) {
 	w := newWorld(t)
-	python := func(program string) provider.Call {
+	python := func(program string) provider.ToolUse {
 		return call("code_execution", string(run.JSON(code.Arguments{Language: "python", Code: program})))
 	}
-	onward := func(id string) provider.Call {
+	onward := func(id string) provider.ToolUse {
 		return call("payments", `{"method":"PUT","url":"/`+id+`","body_from":"`+id+`"}`)
 	}
 	w.says(calls(python("bytes([255, 254, 0])"), javascript("new Uint8Array([104, 105])"), python(`"base64://4A"`)), calls(onward("t1c1"), onward("t1c2"), onward("t1c3")), done)

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/provider/providertest"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/service"
 )
 
 var inlineValue = regexp.MustCompile(`"inline":"([^"]*)"`)

@@ -25,22 +25,22 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/agentfile"
-	"github.com/cordon/cordon/internal/asl"
-	"github.com/cordon/cordon/internal/engine"
-	"github.com/cordon/cordon/internal/evidence"
-	"github.com/cordon/cordon/internal/ledger"
+	"github.com/cordon/cordon/internal/config/agentfile"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/evidence"
+	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/core/secret"
+	"github.com/cordon/cordon/internal/front/service"
+	"github.com/cordon/cordon/internal/loop"
+	"github.com/cordon/cordon/internal/loop/engine"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/anthropic"
 	"github.com/cordon/cordon/internal/provider/bedrock"
 	"github.com/cordon/cordon/internal/provider/openai"
 	"github.com/cordon/cordon/internal/provider/providertest"
 	"github.com/cordon/cordon/internal/provider/script"
-	"github.com/cordon/cordon/internal/run"
-	"github.com/cordon/cordon/internal/secret"
-	"github.com/cordon/cordon/internal/service"
-	"github.com/cordon/cordon/internal/step"
+	"github.com/cordon/cordon/internal/stack/local/asl"
 	"github.com/cordon/cordon/internal/store/memory"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/apicall"
@@ -170,7 +170,7 @@ type world struct {
 	store   *memory.Store
 	ledger  *ledger.Ledger
 	engine  *asl.Engine
-	steps   *step.Steps
+	steps   *loop.Tasks
 	service *service.Service
 	secrets secret.Map
 
@@ -202,7 +202,7 @@ func worldWith(t testing.TB, pay, hooks *server) *world {
 	preparers := map[string]tool.PrepareFunc{agent.APICall: apicall.Prepare, agent.CodeExecution: code.Prepare}
 	w.ledger = &ledger.Ledger{Store: w.store, Blobs: w.store, Clock: w.now}
 	w.engine = asl.NewEngine(asl.Config{Store: w.store, Handler: w.handle, Now: w.now, Visit: func(_, state string) { w.visited.add(state) }})
-	w.steps = &step.Steps{
+	w.steps = &loop.Tasks{
 		Ledger: w.ledger, Engine: w.engine, Secrets: w.secrets, Network: network, Preparers: preparers, SigningKey: signingKey,
 		Providers: map[string]provider.Open{agent.Bedrock: bedrock.Open, agent.Anthropic: anthropic.Open, agent.OpenAI: openai.Open, agent.Script: script.Open},
 		Senders:   map[string]tool.SendFunc{agent.APICall: outbound.Send},
@@ -405,32 +405,34 @@ func (w *world) told(turn int) []provider.Result {
 
 var callIDs atomic.Int64
 
-func call(name, arguments string) provider.Call {
-	return provider.Call{ID: fmt.Sprint("call_", callIDs.Add(1)), Name: name, Arguments: arguments}
+func call(name, arguments string) provider.ToolUse {
+	return provider.ToolUse{ID: fmt.Sprint("call_", callIDs.Add(1)), Name: name, Arguments: arguments}
 }
 
-func get(path string) provider.Call {
+func get(path string) provider.ToolUse {
 	return call("payments", fmt.Sprintf(`{"method":"GET","url":%q}`, path))
 }
 
-func post(path, body string) provider.Call {
+func post(path, body string) provider.ToolUse {
 	return call("payments", fmt.Sprintf(`{"method":"POST","url":%q,"body":%s}`, path, body))
 }
 
-func refund(amount int) provider.Call { return post("/refunds", fmt.Sprintf(`{"amount":%d}`, amount)) }
+func refund(amount int) provider.ToolUse {
+	return post("/refunds", fmt.Sprintf(`{"amount":%d}`, amount))
+}
 
 func sentRefund(amount int) string { return fmt.Sprintf(`POST /v1/refunds {"amount":%d}`, amount) }
 
-func javascript(program string, artifacts ...string) provider.Call {
+func javascript(program string, artifacts ...string) provider.ToolUse {
 	return call("code_execution", string(run.JSON(code.Arguments{Language: "javascript", Code: program, Artifacts: artifacts})))
 }
 
-func calls(list ...provider.Call) providertest.Reply { return providertest.Reply{Calls: list} }
+func calls(list ...provider.ToolUse) providertest.Reply { return providertest.Reply{Calls: list} }
 
 var done = providertest.Reply{Text: "Done."}
 
 // scripted is the same turns for the script provider, which needs no server.
-func scripted(turns ...[]provider.Call) (script []agent.ScriptTurn) {
+func scripted(turns ...[]provider.ToolUse) (script []agent.ScriptTurn) {
 	for _, list := range turns {
 		var turn agent.ScriptTurn
 		for _, c := range list {

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/engine"
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/loop/engine"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/outbound"
 	"github.com/cordon/cordon/statemachine"

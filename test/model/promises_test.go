@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/test/binary"
 )
 

@@ -6,14 +6,14 @@ import (
 	sdk "github.com/anthropics/anthropic-sdk-go/v2"
 	"github.com/anthropics/anthropic-sdk-go/v2/option"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/anthropic"
 	"github.com/cordon/cordon/internal/provider/providertest"
 )
 
 func TestAnthropic(t *testing.T) {
-	s := providertest.Start(t, agent.Anthropic, providertest.Reply{Thinking: true, Text: "Hm.", Calls: []provider.Call{{ID: "a", Name: "f", Arguments: `{"n":1}`}}})
+	s := providertest.Start(t, agent.Anthropic, providertest.Reply{Thinking: true, Text: "Hm.", Calls: []provider.ToolUse{{ID: "a", Name: "f", Arguments: `{"n":1}`}}})
 	messages := sdk.NewMessageService(option.WithBaseURL(s.URL), option.WithHTTPClient(s.Client()), option.WithAPIKey(providertest.Key))
 	cache := sdk.NewCacheControlEphemeralParam()
 	prompt, result := sdk.NewTextBlock("P"), sdk.NewToolResultBlock("a", "R", true)

@@ -6,14 +6,14 @@ import (
 	sdk "github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/openai"
 	"github.com/cordon/cordon/internal/provider/providertest"
 )
 
 func TestOpenAI(t *testing.T) {
-	s := providertest.Start(t, agent.OpenAI, providertest.Reply{Text: "Hm.", Calls: []provider.Call{{ID: "a", Name: "f", Arguments: `{"n":1}`}}})
+	s := providertest.Start(t, agent.OpenAI, providertest.Reply{Text: "Hm.", Calls: []provider.ToolUse{{ID: "a", Name: "f", Arguments: `{"n":1}`}}})
 	chat := sdk.NewChatCompletionService(option.WithBaseURL(s.Model().BaseURL), option.WithHTTPClient(s.Client()), option.WithAPIKey(providertest.Key))
 	params := sdk.ChatCompletionNewParams{
 		Model: "mock-model", MaxTokens: sdk.Int(1024),

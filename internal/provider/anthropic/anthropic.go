@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/wire"
 )
@@ -75,11 +75,11 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 	return reply, nil
 }
 
-func calls(blocks []wire.Object) []provider.Call {
-	var found []provider.Call
+func calls(blocks []wire.Object) []provider.ToolUse {
+	var found []provider.ToolUse
 	for _, block := range blocks {
 		if block.String("type") == "tool_use" {
-			found = append(found, provider.Call{ID: block.String("id"), Name: block.String("name"), Arguments: string(block["input"])})
+			found = append(found, provider.ToolUse{ID: block.String("id"), Name: block.String("name"), Arguments: string(block["input"])})
 		}
 	}
 	return found

@@ -58,7 +58,7 @@ func (m model) request(req provider.Request) request {
 }
 
 // replay returns a reply's blocks, less those that the service would refuse.
-func replay(blocks []wire.Object, calls []provider.Call) []wire.Object {
+func replay(blocks []wire.Object, calls []provider.ToolUse) []wire.Object {
 	var kept []wire.Object
 	for _, block := range blocks {
 		switch block.String("type") {

@@ -20,7 +20,7 @@ import (
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/wire"
 )
@@ -154,11 +154,11 @@ func parseReply(request, body []byte) (provider.Reply, error) {
 	}, nil
 }
 
-func calls(blocks []wire.Object) []provider.Call {
-	var found []provider.Call
+func calls(blocks []wire.Object) []provider.ToolUse {
+	var found []provider.ToolUse
 	for _, block := range blocks {
 		if use := block.Object("toolUse"); use != nil {
-			found = append(found, provider.Call{ID: use.String("toolUseId"), Name: use.String("name"), Arguments: string(use["input"])})
+			found = append(found, provider.ToolUse{ID: use.String("toolUseId"), Name: use.String("name"), Arguments: string(use["input"])})
 		}
 	}
 	return found

@@ -20,7 +20,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/providertest"
 )
@@ -48,7 +48,7 @@ func mustOpen(t *testing.T, m agent.Model, env provider.Env) model {
 
 // The SDK's types are the reference for the mock's reply and for our request.
 func TestWireFormatIsTheSDKs(t *testing.T) {
-	s, m := start(t, providertest.Reply{Thinking: true, Text: "Hm.", Calls: []provider.Call{{ID: "a", Name: "f", Arguments: `{"n":"1"}`}}})
+	s, m := start(t, providertest.Reply{Thinking: true, Text: "Hm.", Calls: []provider.ToolUse{{ID: "a", Name: "f", Arguments: `{"n":"1"}`}}})
 	p := mustOpen(t, m, provider.Env{})
 	point := types.CachePointBlock{Type: types.CachePointTypeDefault}
 	input := &bedrockruntime.ConverseInput{

@@ -107,7 +107,7 @@ func (m model) request(req provider.Request) request {
 }
 
 // replay returns a reply's blocks, less those that the service would refuse.
-func (m model) replay(blocks []wire.Object, calls []provider.Call) []block {
+func (m model) replay(blocks []wire.Object, calls []provider.ToolUse) []block {
 	keepText := m.family.textBesideCalls || len(calls) == 0
 	var kept []block
 	for _, b := range blocks {

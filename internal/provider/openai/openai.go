@@ -8,7 +8,7 @@ import (
 	"encoding/json"
 	"strings"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 	"github.com/cordon/cordon/internal/provider/wire"
 )
@@ -83,8 +83,8 @@ func content(message wire.Object) string {
 	return text.String()
 }
 
-func calls(message wire.Object) []provider.Call {
-	var found []provider.Call
+func calls(message wire.Object) []provider.ToolUse {
+	var found []provider.ToolUse
 	for _, call := range message.Objects("tool_calls") {
 		function := call.Object("function")
 		arguments := function.String("arguments")
@@ -93,7 +93,7 @@ func calls(message wire.Object) []provider.Call {
 		if json.Compact(&value, function["arguments"]) == nil && value.Bytes()[0] != '"' {
 			arguments = value.String()
 		}
-		found = append(found, provider.Call{ID: call.String("id"), Name: function.String("name"), Arguments: arguments})
+		found = append(found, provider.ToolUse{ID: call.String("id"), Name: function.String("name"), Arguments: arguments})
 	}
 	return found
 }

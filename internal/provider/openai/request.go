@@ -72,7 +72,7 @@ func (m model) request(req provider.Request) request {
 
 // replay returns a reply as a request may hold it. Members that it does not
 // know stay: servers need their reasoning and their signatures back.
-func replay(message wire.Object, calls []provider.Call) wire.Object {
+func replay(message wire.Object, calls []provider.ToolUse) wire.Object {
 	text := wire.OrElse(content(message), message.String("refusal"))
 	replayed := without(message, "tool_calls", "function_call", "refusal", "annotations", "audio")
 	maps.Copy(replayed, say("assistant", wire.OrElse(text, wire.NoReply)))

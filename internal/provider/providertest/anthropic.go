@@ -88,7 +88,7 @@ func (c *conversation) anthropicMessage(role string, blocks []anthropicBlock) (m
 		case b.Type == "redacted_thinking" && !last:
 			m.Thinking = append(m.Thinking, "redacted "+b.Data)
 		case b.Type == "tool_use":
-			m.Calls = append(m.Calls, provider.Call{ID: b.ID, Name: b.Name, Arguments: string(b.Input)})
+			m.Calls = append(m.Calls, provider.ToolUse{ID: b.ID, Name: b.Name, Arguments: string(b.Input)})
 		case b.Type == "tool_result" && len(b.Content) == 1 && b.Content[0].Type == "text":
 			m.Results = append(m.Results, provider.Result{CallID: b.ToolUseID, Text: b.Content[0].Text, IsError: b.IsError})
 		default:

@@ -116,7 +116,7 @@ func (c *conversation) converseMessage(role string, blocks []converseBlock) (mes
 		case b.ReasoningContent.RedactedContent != "":
 			m.Thinking = append(m.Thinking, "redacted "+b.ReasoningContent.RedactedContent)
 		case b.ToolUse != nil:
-			m.Calls = append(m.Calls, provider.Call{ID: b.ToolUse.ToolUseID, Name: b.ToolUse.Name, Arguments: string(b.ToolUse.Input)})
+			m.Calls = append(m.Calls, provider.ToolUse{ID: b.ToolUse.ToolUseID, Name: b.ToolUse.Name, Arguments: string(b.ToolUse.Input)})
 		case b.ToolResult != nil && len(b.ToolResult.Content) == 1 && (b.ToolResult.Status == "" || claude || nova):
 			m.Results = append(m.Results, provider.Result{CallID: b.ToolResult.ToolUseID, Text: b.ToolResult.Content[0].Text, IsError: b.ToolResult.Status == "error"})
 		default:

@@ -93,7 +93,7 @@ func (c *conversation) addChatMessage(in chatMessage) error {
 		if call.Type != "function" {
 			return fmt.Errorf("no such type of call: %q", call.Type)
 		}
-		m.Calls = append(m.Calls, provider.Call{ID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments})
+		m.Calls = append(m.Calls, provider.ToolUse{ID: call.ID, Name: call.Function.Name, Arguments: call.Function.Arguments})
 	}
 	switch {
 	case in.Role == "system" && len(c.Messages) == 0:

@@ -39,7 +39,7 @@ type message struct {
 	Role     string
 	Texts    []string
 	Thinking []string
-	Calls    []provider.Call
+	Calls    []provider.ToolUse
 	Results  []provider.Result
 }
 
@@ -142,11 +142,11 @@ func (c conversation) checkMessage(i int, seenIDs map[string]bool) error {
 		}
 		seenIDs[call.ID] = true
 	}
-	var calls []provider.Call
+	var calls []provider.ToolUse
 	if i > 0 {
 		calls = c.Messages[i-1].Calls
 	}
-	answers := func(call provider.Call, result provider.Result) bool {
+	answers := func(call provider.ToolUse, result provider.Result) bool {
 		return call.ID == result.CallID && !blank(result.Text)
 	}
 	if !slices.EqualFunc(calls, m.Results, answers) {

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 )
 
@@ -35,7 +35,7 @@ type Reply struct {
 
 	// Calls are sent as they are. For Bedrock and Anthropic, Arguments that are
 	// empty are left out, and those that are not JSON are sent as a string.
-	Calls []provider.Call
+	Calls []provider.ToolUse
 
 	// Stop defaults to provider.Complete.
 	Stop provider.Stop

@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 )
 
@@ -49,7 +49,7 @@ func (s script) Complete(_ context.Context, req provider.Request) (provider.Repl
 		reply.Text = *turn.Answer
 	}
 	for i, call := range turn.Calls {
-		reply.Calls = append(reply.Calls, provider.Call{
+		reply.Calls = append(reply.Calls, provider.ToolUse{
 			ID:        fmt.Sprintf("t%dc%d", index+1, i+1),
 			Name:      call.Tool,
 			Arguments: string(call.Arguments),

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/provider"
 )
 
@@ -21,7 +21,7 @@ func TestPlaysOneEntryATurn(t *testing.T) {
 	}
 	req := provider.Request{Prompt: "Go."}
 	first, err := p.Complete(t.Context(), req)
-	want := []provider.Call{{ID: "t1c1", Name: "a", Arguments: `{"n":1}`}, {ID: "t1c2", Name: "b"}}
+	want := []provider.ToolUse{{ID: "t1c1", Name: "a", Arguments: `{"n":1}`}, {ID: "t1c2", Name: "b"}}
 	if err != nil || !slices.Equal(first.Calls, want) || first.Stop != provider.Complete || first.Usage.Output == 0 {
 		t.Fatalf("first turn: %+v, %v", first, err)
 	}

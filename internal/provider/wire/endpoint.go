@@ -16,10 +16,10 @@ import (
 	"unicode"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/budget"
+	"github.com/cordon/cordon/internal/base/budget"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/provider"
-	"github.com/cordon/cordon/internal/secret"
 )
 
 const (

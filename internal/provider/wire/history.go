@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/schema"
 	"github.com/cordon/cordon/internal/provider"
-	"github.com/cordon/cordon/internal/schema"
 )
 
 // NoReply stands for a reply with nothing in it, which no service takes back.
@@ -32,13 +32,13 @@ func NewHistory(req provider.Request, validID *regexp.Regexp) *History {
 // Repaired is a turn that every service accepts: either Calls, each with its
 // result, or else Feedback.
 type Repaired struct {
-	Calls    []provider.Call
+	Calls    []provider.ToolUse
 	Results  []provider.Result
 	Feedback string
 }
 
 // Repair takes the next turn and the calls that its message holds.
-func (h *History) Repair(turn provider.Turn, calls []provider.Call) Repaired {
+func (h *History) Repair(turn provider.Turn, calls []provider.ToolUse) Repaired {
 	h.turns++
 	if len(calls) == 0 || !h.hasTools {
 		// Bedrock takes no tool blocks from a request that declares no tools.

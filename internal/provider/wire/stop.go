@@ -4,8 +4,8 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/provider"
-	"github.com/cordon/cordon/internal/text"
 )
 
 // stops is one table for every API, because a gateway passes on the words of

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/cloud/cloudtest"
+	"github.com/cordon/cordon/internal/stack/cloud/cloudtest"
 	"github.com/cordon/cordon/internal/store"
 )
 

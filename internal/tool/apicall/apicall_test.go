@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/policy"
-	"github.com/cordon/cordon/internal/schema"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/rules"
+	"github.com/cordon/cordon/internal/core/schema"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -35,7 +35,7 @@ func attempt(t *testing.T, spec agent.Tool, arguments string) (tool.Request, err
 	if err := compiled.Validate([]byte(arguments)); err != nil {
 		return tool.Request{}, err
 	}
-	return Prepare(tool.Call{Spec: spec, Arguments: []byte(arguments), Artifact: func(id string) (tool.Artifact, error) {
+	return Prepare(tool.Input{Spec: spec, Arguments: []byte(arguments), Artifact: func(id string) (tool.Artifact, error) {
 		if artifact, ok := artifacts[id]; ok {
 			return artifact, nil
 		}
@@ -87,7 +87,7 @@ func TestOrderDoesNotMakeAnotherWrite(t *testing.T) {
 	for _, part := range []string{"body", "form", "query"} {
 		fingerprint := func(value string) string {
 			req, err := attempt(t, payments, fmt.Sprintf(`{"method":"POST",%q:%s}`, part, value))
-			facts, problem := policy.Inspect(req)
+			facts, problem := rules.Inspect(req)
 			if err != nil || problem != nil {
 				t.Fatal(err, problem)
 			}

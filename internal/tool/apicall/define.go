@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/outbound"
 )

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/schema"
+	"github.com/cordon/cordon/internal/core/schema"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/outbound"
 )
@@ -37,7 +37,7 @@ func readArguments(data []byte) (args arguments, err error) {
 }
 
 // Prepare is the tool.PrepareFunc of api_call.
-func Prepare(call tool.Call) (tool.Request, error) {
+func Prepare(call tool.Input) (tool.Request, error) {
 	args, err := readArguments(call.Arguments)
 	if err != nil {
 		return tool.Request{}, err
@@ -59,7 +59,7 @@ func Prepare(call tool.Call) (tool.Request, error) {
 	return req, err
 }
 
-func prepare(call tool.Call, args arguments, draft outbound.Draft) (tool.Request, error) {
+func prepare(call tool.Input, args arguments, draft outbound.Draft) (tool.Request, error) {
 	// Models fill unused arguments with empty values.
 	bodiless := draft.Method == http.MethodGet || draft.Method == http.MethodHead
 	if object, ok := args.Body.(outbound.Object); args.Body == "" || ok && len(object) == 0 && (bodiless || len(args.Form) > 0 || args.BodyFrom != "") {
@@ -84,7 +84,7 @@ func prepare(call tool.Call, args arguments, draft outbound.Draft) (tool.Request
 
 // encodeBody returns the body with its Content-Type, which is the entry's if
 // it sets one.
-func encodeBody(call tool.Call, args arguments) (body []byte, contentType string, err error) {
+func encodeBody(call tool.Input, args arguments) (body []byte, contentType string, err error) {
 	declared := outbound.ShownHeaders(call.Spec)["Content-Type"]
 	if object, ok := args.Body.(outbound.Object); ok && outbound.MediaType(declared) == outbound.Form {
 		args.Form = object

@@ -11,8 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -22,7 +22,7 @@ var portal = agent.Tool{
 }
 
 func prepare(arguments string) (tool.Request, error) {
-	return Prepare(tool.Call{Spec: portal, Arguments: json.RawMessage(arguments)})
+	return Prepare(tool.Input{Spec: portal, Arguments: json.RawMessage(arguments)})
 }
 
 func withSteps(steps string) string {

@@ -16,8 +16,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -113,7 +113,7 @@ func Define(_ context.Context, spec agent.Tool, _ tool.Env) (tool.Catalog, error
 }
 
 // Prepare implements tool.PrepareFunc.
-func Prepare(call tool.Call) (tool.Request, error) {
+func Prepare(call tool.Input) (tool.Request, error) {
 	var args struct {
 		URL   string `json:"url"`
 		Steps []Step `json:"steps"`

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/cordon/cordon/internal/secret"
-	"github.com/cordon/cordon/internal/text"
+	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/secret"
 )
 
 // These keep a Report under Lambda's 6 MB, even if JSON spells every byte of

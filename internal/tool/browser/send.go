@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/budget"
+	"github.com/cordon/cordon/internal/base/budget"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 )
 

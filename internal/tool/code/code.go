@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/run"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -29,7 +29,7 @@ const ArgumentsSchema = `{"type":"object","required":["language","code"],"additi
 
 // Prepare implements tool.PrepareFunc. Code never leaves its isolate, so there
 // is no request to approve.
-func Prepare(call tool.Call) (tool.Request, error) {
+func Prepare(call tool.Input) (tool.Request, error) {
 	req := tool.Request{Type: agent.CodeExecution, Tool: call.Spec.Name, Effect: tool.None}
 	var args Arguments
 	if err := json.Unmarshal(call.Arguments, &args); err != nil {

@@ -14,7 +14,7 @@ import (
 )
 
 // Prepare is the tool.PrepareFunc of connector.
-func Prepare(call tool.Call) (tool.Request, error) {
+func Prepare(call tool.Input) (tool.Request, error) {
 	var op Operation
 	if err := json.Unmarshal(call.Definition.Detail, &op); err != nil {
 		return tool.Request{}, fmt.Errorf("reading the definition of %s: %w", call.Definition.Name, err)
@@ -25,7 +25,7 @@ func Prepare(call tool.Call) (tool.Request, error) {
 	return req, err
 }
 
-func (o Operation) prepare(call tool.Call, effect tool.Effect) (tool.Request, error) {
+func (o Operation) prepare(call tool.Input, effect tool.Effect) (tool.Request, error) {
 	arguments, err := outbound.ParseArguments(call.Arguments)
 	if err != nil {
 		return tool.Request{}, err

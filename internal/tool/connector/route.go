@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 )
 

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/outbound"
 )
@@ -26,7 +26,7 @@ type Detail struct {
 }
 
 // Prepare implements [tool.PrepareFunc].
-func Prepare(call tool.Call) (tool.Request, error) {
+func Prepare(call tool.Input) (tool.Request, error) {
 	req := tool.Request{
 		Type:      agent.MCP,
 		Tool:      call.Spec.Name,
@@ -52,7 +52,7 @@ func Prepare(call tool.Call) (tool.Request, error) {
 }
 
 // arguments returns the model's arguments with the operator's added.
-func arguments(call tool.Call) ([]byte, error) {
+func arguments(call tool.Input) ([]byte, error) {
 	var detail Detail
 	if err := json.Unmarshal(call.Definition.Detail, &detail); err != nil {
 		return nil, fmt.Errorf("read the stored definition of %s: %w", call.Definition.Name, err)
@@ -79,7 +79,7 @@ func arguments(call tool.Call) ([]byte, error) {
 }
 
 // checkedURL spares a person from approving a call that the guard would refuse.
-func checkedURL(call tool.Call) (string, error) {
+func checkedURL(call tool.Input) (string, error) {
 	shown, err := outbound.Shown(call.Spec.URL, call.SecretOrigin)
 	if err != nil {
 		return "", err

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/secret"
 )
 
 // unknownOrigin stands for the origin of a secret URL in a dry run that lacks
@@ -17,7 +17,7 @@ const unknownOrigin = "https://secret.invalid"
 // origin of such a URL is ever shown.
 func IsSecret(rawURL string) bool { return len(secret.Names(rawURL)) > 0 }
 
-// SecretOrigin returns the value for tool.Call.SecretOrigin: the origin of a
+// SecretOrigin returns the value for tool.Input.SecretOrigin: the origin of a
 // URL that holds a secret, and "" for any other URL.
 func SecretOrigin(ctx context.Context, vault *secret.Vault, rawURL string) (string, error) {
 	if !IsSecret(rawURL) {

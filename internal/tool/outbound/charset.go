@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 )
 

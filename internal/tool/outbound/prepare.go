@@ -17,7 +17,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -55,7 +55,7 @@ type detail struct {
 }
 
 // Prepare turns a draft into the final request, or refuses where it leads.
-func Prepare(call tool.Call, draft Draft) (tool.Request, error) {
+func Prepare(call tool.Input, draft Draft) (tool.Request, error) {
 	spec := call.Spec
 	target, own, err := locate(call, draft)
 	if err != nil {
@@ -101,7 +101,7 @@ func Prepare(call tool.Call, draft Draft) (tool.Request, error) {
 }
 
 // locate returns where a draft leads, and whether that is below base_url.
-func locate(call tool.Call, draft Draft) (target location, own bool, err error) {
+func locate(call tool.Input, draft Draft) (target location, own bool, err error) {
 	if target, err = parse(draft.URL); err != nil {
 		return location{}, false, err
 	}
@@ -163,7 +163,7 @@ func checkURL(network egress.Policy, rawURL string) error {
 }
 
 // explainOffLimits tells the model where it may go instead.
-func explainOffLimits(err error, call tool.Call) error {
+func explainOffLimits(err error, call tool.Input) error {
 	var refusal *egress.Refusal
 	if !errors.As(err, &refusal) || refusal.Rule != "host" && refusal.Rule != "port" {
 		return err

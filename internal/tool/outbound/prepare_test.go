@@ -9,14 +9,14 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 )
 
 var payments = agent.Tool{BaseURL: "https://Pay.example.com:443/v1/", Hosts: []string{"files.example.com"}}
 
 // prepared returns the URL of a GET, or how it was refused.
-func prepared(call tool.Call, rawURL string) string {
+func prepared(call tool.Input, rawURL string) string {
 	req, err := Prepare(call, Draft{Effect: tool.Read, Method: "GET", URL: rawURL})
 	if errors.As(err, new(*egress.Refusal)) {
 		return "denied"
@@ -39,7 +39,7 @@ func TestOneSpelling(t *testing.T) {
 		"https://files.example.com/":                     {"https://files.example.com", "https://FILES.example.com:443/"},
 	} {
 		for _, spelling := range spellings {
-			if got := prepared(tool.Call{Spec: payments}, spelling); got != want {
+			if got := prepared(tool.Input{Spec: payments}, spelling); got != want {
 				t.Errorf("%q: got %s, want %s", spelling, got, want)
 			}
 		}
@@ -57,7 +57,7 @@ var escapes = []string{
 
 func TestNothingLeavesBaseURL(t *testing.T) {
 	for _, rawURL := range escapes {
-		if got := prepared(tool.Call{Spec: payments}, rawURL); got != "denied" && got != "invalid" {
+		if got := prepared(tool.Input{Spec: payments}, rawURL); got != "denied" && got != "invalid" {
 			t.Errorf("%q: got %s", rawURL, got)
 		}
 	}
@@ -82,7 +82,7 @@ func FuzzJoin(f *testing.F) {
 // checkJoin reads a prepared URL as net/url does, and then as servers that
 // unescape and clean it might.
 func checkJoin(t *testing.T, rawURL string) {
-	call := tool.Call{Spec: agent.Tool{BaseURL: payments.BaseURL}}
+	call := tool.Input{Spec: agent.Tool{BaseURL: payments.BaseURL}}
 	got := prepared(call, rawURL)
 	if got == "denied" || got == "invalid" {
 		return
@@ -100,7 +100,7 @@ func checkJoin(t *testing.T, rawURL string) {
 }
 
 func TestOperatorsQueryStays(t *testing.T) {
-	call := tool.Call{Spec: agent.Tool{BaseURL: "https://a.test/v1?tenant=7", Auth: &agent.Auth{Type: "query", Name: "key", Value: "${secret:KEY}"}}}
+	call := tool.Input{Spec: agent.Tool{BaseURL: "https://a.test/v1?tenant=7", Auth: &agent.Auth{Type: "query", Name: "key", Value: "${secret:KEY}"}}}
 	for rawURL, want := range map[string]string{
 		"a?page=2":                     "https://a.test/v1/a?tenant=7&page=2",
 		"https://a.test/v1/a":          "https://a.test/v1/a?tenant=7",
@@ -125,7 +125,7 @@ func TestSecretURLIsShownAsItsHost(t *testing.T) {
 		{"https://bot.test/bot${secret:KEY}", "", "send", "https://bot.test/send"},
 		{"https://bot.test${secret:KEY}", "", "send", "https://secret.invalid/send"},
 	} {
-		if got := prepared(tool.Call{Spec: agent.Tool{BaseURL: c.base}, SecretOrigin: c.origin}, c.url); got != c.want {
+		if got := prepared(tool.Input{Spec: agent.Tool{BaseURL: c.base}, SecretOrigin: c.origin}, c.url); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
@@ -136,7 +136,7 @@ func TestGuardRefusesBeforeAnyoneIsAsked(t *testing.T) {
 		{BaseURL: "http://10.0.0.1"},
 		{BaseURL: "http://a.test", Headers: map[string]string{"X-Key": "${secret:KEY}"}},
 	} {
-		if got := prepared(tool.Call{Spec: spec}, ""); got != "denied" {
+		if got := prepared(tool.Input{Spec: spec}, ""); got != "denied" {
 			t.Errorf("%+v: got %s", spec, got)
 		}
 	}

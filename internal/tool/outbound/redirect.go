@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/secret"
-	"github.com/cordon/cordon/internal/text"
+	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 )
 

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/budget"
+	"github.com/cordon/cordon/internal/base/budget"
 	"github.com/cordon/cordon/internal/tool"
 )
 

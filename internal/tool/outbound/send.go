@@ -16,8 +16,8 @@ import (
 	"sync/atomic"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/budget"
+	"github.com/cordon/cordon/internal/base/budget"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 )
 

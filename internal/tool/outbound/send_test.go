@@ -17,8 +17,8 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -88,7 +88,7 @@ func (f *fixture) prepare(method, url string) tool.Request {
 	if method == "GET" {
 		draft.Effect = tool.Read
 	}
-	req, err := Prepare(tool.Call{Spec: f.spec, Key: "call-1", SecretOrigin: origin, Network: f.env.Network}, draft)
+	req, err := Prepare(tool.Input{Spec: f.spec, Key: "call-1", SecretOrigin: origin, Network: f.env.Network}, draft)
 	if err != nil {
 		f.t.Fatal(err)
 	}
@@ -172,7 +172,7 @@ func TestIdempotencyKey(t *testing.T) {
 
 func TestIdempotencyKeyCannotBeOverwritten(t *testing.T) {
 	spec := agent.Tool{BaseURL: "https://a.test", IdempotencyHeader: "Idempotency-Key", Headers: map[string]string{"idempotency-key": "same"}}
-	if req, err := Prepare(tool.Call{Spec: spec, Key: "call-1"}, Draft{Effect: tool.Write, Method: "POST"}); err == nil {
+	if req, err := Prepare(tool.Input{Spec: spec, Key: "call-1"}, Draft{Effect: tool.Write, Method: "POST"}); err == nil {
 		t.Errorf("prepared %+v", req)
 	}
 }

@@ -51,7 +51,7 @@ const (
 // A call is the host's side of one instance.
 type call struct {
 	Job
-	Outcome
+	Exit
 	start time.Time
 }
 

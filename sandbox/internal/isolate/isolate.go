@@ -62,8 +62,8 @@ type Job struct {
 	Memory  int // the ceiling in bytes, the image included
 }
 
-// An Outcome is what one instance left. Its bytes and its status are the guest's word.
-type Outcome struct {
+// An Exit is what one instance left. Its bytes and its status are the guest's word.
+type Exit struct {
 	Stdout, Stderr, Result, Message []byte
 
 	Bytes []byte // a binary result; nil unless the guest wrote one, however short
@@ -75,7 +75,7 @@ type Outcome struct {
 
 // Run calls the guest's export "run" in a new instance that starts from image.
 // The error is the context's, or a fault of the host.
-func (m *Module) Run(ctx context.Context, image *memory.Image, job Job) (Outcome, error) {
+func (m *Module) Run(ctx context.Context, image *memory.Image, job Job) (Exit, error) {
 	return m.invoke(ctx, image, job, "run", func(api.Memory) {})
 }
 
@@ -93,14 +93,14 @@ func (m *Module) Snapshot(ctx context.Context, data []byte, job Job) ([]byte, er
 	return snapshot, err
 }
 
-func (m *Module) invoke(ctx context.Context, image *memory.Image, job Job, export string, after func(api.Memory)) (Outcome, error) {
+func (m *Module) invoke(ctx context.Context, image *memory.Image, job Job, export string, after func(api.Memory)) (Exit, error) {
 	c := &call{Job: job, start: time.Now()}
 	if job.Memory < image.Size() {
-		return Outcome{}, fmt.Errorf("the interpreter needs %d bytes of memory, and the ceiling is %d", image.Size(), job.Memory)
+		return Exit{}, fmt.Errorf("the interpreter needs %d bytes of memory, and the ceiling is %d", image.Size(), job.Memory)
 	}
 	mem, err := image.New(job.Memory)
 	if err != nil {
-		return Outcome{}, err
+		return Exit{}, err
 	}
 	defer mem.Free()
 
@@ -108,7 +108,7 @@ func (m *Module) invoke(ctx context.Context, image *memory.Image, job Job, expor
 	ctx = experimental.WithMemoryAllocator(ctx, experimental.MemoryAllocatorFunc(func(_, _ uint64) experimental.LinearMemory { return mem }))
 	instance, err := m.runtime.InstantiateModule(ctx, m.compiled, instanceConfig)
 	if err != nil {
-		return Outcome{}, err
+		return Exit{}, err
 	}
 	defer func() { _ = instance.Close(ctx) }()
 
@@ -119,12 +119,12 @@ func (m *Module) invoke(ctx context.Context, image *memory.Image, job Job, expor
 
 	results, err := instance.ExportedFunction(export).Call(ctx)
 	if ctx.Err() != nil {
-		return Outcome{}, ctx.Err()
+		return Exit{}, ctx.Err()
 	}
 	c.Stopped, c.MemoryRefused = err, mem.Refused
 	if err == nil {
 		c.Status = uint32(results[0])
 		after(instance.Memory())
 	}
-	return c.Outcome, nil
+	return c.Exit, nil
 }

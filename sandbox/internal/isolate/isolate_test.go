@@ -12,7 +12,7 @@ import (
 )
 
 // These guests call the host directly, as an interpreter would after its program had corrupted it.
-func run(t *testing.T, code ...[]byte) Outcome {
+func run(t *testing.T, code ...[]byte) Exit {
 	t.Helper()
 	wasm, data, err := rewrite.Module(wasmtest.Guest(code...))
 	if err != nil {

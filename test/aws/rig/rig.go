@@ -23,7 +23,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
-	"github.com/cordon/cordon/internal/cloud/secrets"
+	"github.com/cordon/cordon/internal/stack/cloud/secrets"
 )
 
 // Where moto, and expand.py, put the stack.

@@ -36,7 +36,7 @@ func TestASelectorCannotReadASecretByParts(t *testing.T) {
 	c := newCaller(t, s)
 	for selector, allowed := range map[string]bool{`[value^="c"]`: false, `[value */**/ = c]`: false, `[value$=e]`: false, `#a ~ [name="b"]`: true} {
 		arguments, _ := json.Marshal(map[string]any{"url": s.URL, "steps": []browser.Step{click(selector)}})
-		if _, err := browser.Prepare(tool.Call{Spec: c.spec, Arguments: arguments, Network: c.browser.Network}); allowed != (err == nil) {
+		if _, err := browser.Prepare(tool.Input{Spec: c.spec, Arguments: arguments, Network: c.browser.Network}); allowed != (err == nil) {
 			t.Errorf("%s: %v", selector, err)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 )
 

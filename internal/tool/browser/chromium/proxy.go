@@ -33,7 +33,7 @@ var quiet = log.New(io.Discard, "", 0)
 
 // proxy is Chromium's only way out, for one visit.
 type proxy struct {
-	ledger
+	tally
 	readOnly    bool
 	upstream    http.RoundTripper
 	listener    net.Listener

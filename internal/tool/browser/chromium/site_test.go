@@ -18,8 +18,8 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/browser"
 )
@@ -123,7 +123,7 @@ func (c *caller) call(t *testing.T, want tool.Status, url string, steps ...brows
 func (c *caller) callWithin(ctx context.Context, t *testing.T, want tool.Status, url string, steps ...browser.Step) outcome {
 	t.Helper()
 	arguments, _ := json.Marshal(map[string]any{"url": url, "steps": steps})
-	request, err := browser.Prepare(tool.Call{Spec: c.spec, Arguments: arguments, Network: c.browser.Network})
+	request, err := browser.Prepare(tool.Input{Spec: c.spec, Arguments: arguments, Network: c.browser.Network})
 	if err != nil {
 		t.Fatal(err)
 	}

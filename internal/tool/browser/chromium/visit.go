@@ -85,7 +85,7 @@ func (t *tab) run(session context.Context) browser.Report {
 		err = t.doSteps(work)
 	}
 	t.proxy.close()
-	_ = poll(work, func() (bool, error) { return !t.proxy.activity().writing, nil }) // the ledger shows what never ended
+	_ = poll(work, func() (bool, error) { return !t.proxy.activity().writing, nil }) // the traffic shows what never ended
 
 	reading, cancel := context.WithDeadline(session, deadline.Add(-reserve/4))
 	defer cancel()

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/connector"
 	"github.com/cordon/cordon/internal/tool/outbound"
@@ -110,7 +110,7 @@ func checkPrepares(t *testing.T, spec agent.Tool, def tool.Definition) {
 	for _, p := range op.Parameters {
 		arguments[p.Argument] = "7"
 	}
-	req, err := connector.Prepare(tool.Call{Spec: spec, Definition: def, Arguments: outbound.EncodeJSON(arguments)})
+	req, err := connector.Prepare(tool.Input{Spec: spec, Definition: def, Arguments: outbound.EncodeJSON(arguments)})
 	if err != nil || strings.ContainsAny(req.URL, "{} ") {
 		t.Errorf("%s: %s, %v", op.Route(), req.URL, err)
 	}

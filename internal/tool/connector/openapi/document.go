@@ -15,8 +15,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cordon/cordon/internal/config/yamljson"
 	"github.com/cordon/cordon/internal/tool/outbound"
-	"github.com/cordon/cordon/internal/yamljson"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/schema"
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/schema"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/connector"
 	"github.com/cordon/cordon/internal/tool/outbound"
@@ -135,7 +135,7 @@ func call(t *testing.T, spec agent.Tool, catalog tool.Catalog, operation, argume
 	if compiled.Validate([]byte(arguments)) != nil {
 		return "does not fit"
 	}
-	req, err := connector.Prepare(tool.Call{Spec: spec, Definition: def, Arguments: []byte(arguments)})
+	req, err := connector.Prepare(tool.Input{Spec: spec, Definition: def, Arguments: []byte(arguments)})
 	if err != nil {
 		return "refused"
 	}
@@ -236,7 +236,7 @@ func TestEffects(t *testing.T) {
 		{agent.Tool{ReadOnly: []string{"getOrder"}, Writes: []string{"getOrder"}}, "getOrder", tool.Write},
 	} {
 		spec, catalog := mustDefine(t, shop, c.spec)
-		req, err := connector.Prepare(tool.Call{Spec: spec, Definition: definition(t, catalog, c.operation), Arguments: []byte(`{"storeId":"1","id":"2"}`)})
+		req, err := connector.Prepare(tool.Input{Spec: spec, Definition: definition(t, catalog, c.operation), Arguments: []byte(`{"storeId":"1","id":"2"}`)})
 		if err != nil || req.Effect != c.want {
 			t.Errorf("%s with %v and %v: %s, %v", c.operation, c.spec.ReadOnly, c.spec.Writes, req.Effect, err)
 		}
@@ -256,7 +256,7 @@ func TestServerGetsDeepObjectForm(t *testing.T) {
 	document := strings.Replace(shop, "https://{region}.test", server.URL, 1)
 	spec, catalog := mustDefine(t, document, agent.Tool{Headers: map[string]string{"X-Key": "${secret:KEY}"}})
 	def := definition(t, catalog, "createCharge")
-	req, err := connector.Prepare(tool.Call{Spec: spec, Definition: def, Network: env.Network, Arguments: []byte(`{"body":{"metadata":{"order":"7"}}}`)})
+	req, err := connector.Prepare(tool.Input{Spec: spec, Definition: def, Network: env.Network, Arguments: []byte(`{"body":{"metadata":{"order":"7"}}}`)})
 	if err != nil || string(req.Body) != "metadata[order]=7" {
 		t.Fatalf("prepared %s, %v", req.Body, err)
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/agent"
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/connector"
 	"github.com/cordon/cordon/internal/tool/outbound"
@@ -89,7 +89,7 @@ func TestDocumentStoredWithoutRoutesStillHasItsOwnPaths(t *testing.T) {
 	def := tool.Definition{Operation: "user", Detail: []byte(
 		`{"base_url":"https://shop.test","method":"GET","path":"/user/{name}","parameters":[{"name":"name","in":"path","argument":"name","style":"simple"}]}`)}
 	for name, refused := range map[string]bool{"ann": false, "logout": true} {
-		_, err := connector.Prepare(tool.Call{Spec: spec, Definition: def, Arguments: fmt.Appendf(nil, `{"name":%q}`, name)})
+		_, err := connector.Prepare(tool.Input{Spec: spec, Definition: def, Arguments: fmt.Appendf(nil, `{"name":%q}`, name)})
 		if (err != nil) != refused || refused && !strings.Contains(err.Error(), "GET /user/logout") {
 			t.Errorf("%s: %v", name, err)
 		}
@@ -179,7 +179,7 @@ func TestPreparedPathBelongsToTheCalledOperation(t *testing.T) {
 				}
 			}
 			encoded, _ := json.Marshal(arguments)
-			req, err := connector.Prepare(tool.Call{Spec: spec, Definition: catalog.Definitions[0], Arguments: encoded})
+			req, err := connector.Prepare(tool.Input{Spec: spec, Definition: catalog.Definitions[0], Arguments: encoded})
 			if err != nil {
 				refused++
 				continue

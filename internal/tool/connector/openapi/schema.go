@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/text"
+	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/tool/outbound"
 )
 

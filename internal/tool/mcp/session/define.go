@@ -11,9 +11,9 @@ import (
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/schema"
-	"github.com/cordon/cordon/internal/text"
+	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/schema"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/mcp"
 	"github.com/cordon/cordon/internal/tool/outbound"

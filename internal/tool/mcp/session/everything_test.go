@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cordon/cordon/internal/schema"
+	"github.com/cordon/cordon/internal/core/schema"
 	"github.com/cordon/cordon/internal/tool"
 )
 

@@ -212,7 +212,7 @@ func TestSecretURLThatMovesAfterApprovalIsRefused(t *testing.T) {
 	approved, other := newFakeServer(t, plain("a")), newFakeServer(t, plain("a"))
 	e := newEntry(t, other.URL)
 	e.spec.URL, e.secrets["URL"] = "${secret:URL}", other.URL+"/key"
-	req, err := mcp.Prepare(tool.Call{
+	req, err := mcp.Prepare(tool.Input{
 		Spec: e.spec, Definition: e.push().definition("a"), Arguments: []byte("{}"),
 		SecretOrigin: approved.URL, Network: newEntry(t, approved.URL).network,
 	})

@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/agent"
-	"github.com/cordon/cordon/internal/secret"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/mcp"
 )
@@ -155,7 +155,7 @@ func (e *entry) definition(operation string) tool.Definition {
 
 func (e *entry) prepare(operation, arguments string) (tool.Request, error) {
 	e.t.Helper()
-	return mcp.Prepare(tool.Call{Spec: e.spec, Definition: e.definition(operation), Arguments: []byte(arguments), Network: e.network})
+	return mcp.Prepare(tool.Input{Spec: e.spec, Definition: e.definition(operation), Arguments: []byte(arguments), Network: e.network})
 }
 
 func (e *entry) send(req tool.Request) tool.Outcome {

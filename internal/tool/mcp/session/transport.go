@@ -11,8 +11,8 @@ import (
 	"net/http/httptrace"
 	"sync"
 
-	"github.com/cordon/cordon/internal/budget"
-	"github.com/cordon/cordon/internal/text"
+	"github.com/cordon/cordon/internal/base/budget"
+	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/tool"
 )
 

@@ -1,0 +1,185 @@
+package run
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/tool"
+)
+
+// Decision is a person's answer.
+type Decision string
+
+// The decisions.
+const (
+	Approve Decision = "approve"
+	Reject  Decision = "reject"
+)
+
+// Approval is the question put to a person about one call.
+type Approval struct {
+	ExpiresAt time.Time `json:"expires_at"`
+
+	// LinkToken is the secret part of the approval link.
+	LinkToken string `json:"link_token,omitempty"`
+
+	// TaskTokens wake the state machine, and never leave the server. A retried
+	// task has a new token, and a late one an old token, so all are kept.
+	TaskTokens []string `json:"task_tokens,omitempty"`
+
+	Decision  Decision  `json:"decision,omitempty"`
+	DecidedBy string    `json:"decided_by,omitempty"`
+	Key       string    `json:"key,omitempty"` // the id of the key that decided
+	DecidedAt time.Time `json:"decided_at,omitzero"`
+	Reason    string    `json:"reason,omitempty"`
+
+	// Digest is of the request that was decided on. Replaced is of the model's
+	// own, if the approver edited it.
+	Digest   string `json:"digest,omitempty"`
+	Replaced string `json:"replaced,omitempty"`
+}
+
+// AddToken notes a task that waits for the decision.
+func (a *Approval) AddToken(token string) {
+	if !slices.Contains(a.TaskTokens, token) {
+		a.TaskTokens = append(a.TaskTokens, token)
+	}
+}
+
+// Answer is a decision as it arrives.
+type Answer struct {
+	Decision Decision
+	By, Key  string
+	Reason   string
+
+	// Digest, if set, is of the request that the person was shown.
+	Digest string
+
+	// Edit, if set, takes the place of the model's request. The gate has not denied it.
+	Edit *Edit
+}
+
+// Edit is a request that an approver changed.
+type Edit struct {
+	Prepared
+	Effect tool.Effect
+}
+
+// ErrTooLate is wrapped by the error for a decision that can no longer be made.
+var ErrTooLate = errors.New("this approval cannot be decided")
+
+// MayDecide says why by cannot make that decision on the run's calls or its
+// plan, or returns nil.
+func (r *Run) MayDecide(approvers []string, by string, decision Decision) error {
+	switch {
+	case len(approvers) == 0:
+		return nil
+	case !slices.Contains(approvers, by):
+		return fmt.Errorf("%s is not one of this agent's approvers: use the key of %s", by, strings.Join(approvers, " or "))
+	case decision == Approve && by == r.StartedBy:
+		return fmt.Errorf("%s started this run, and so cannot approve it: ask another of its approvers", by)
+	}
+	return nil
+}
+
+// ExpiryFrom returns when an approval or a plan made at t expires.
+func (r *Run) ExpiryFrom(t time.Time) time.Time {
+	expires := t.Add(r.ApprovalTTL.Duration)
+	// The run must end well before the store drops it.
+	if last := r.KeepUntil.Add(-24 * time.Hour); !r.KeepUntil.IsZero() && expires.After(last) {
+		return last
+	}
+	return expires
+}
+
+func (s *State) ask(c *Call) {
+	c.Approval = &Approval{ExpiresAt: s.Run.ExpiryFrom(s.Now), LinkToken: rand.Text()}
+	s.move(c, CallWaiting)
+	s.emit(Event{Type: EventAsked, Call: c.ID, Digest: c.Digest()})
+	s.announce(agent.ApprovalRequested, c.ID)
+}
+
+// Undecided reports whether a person can still decide the call.
+func (c *Call) Undecided(now time.Time) bool {
+	return c.Status == CallWaiting && now.Before(c.Approval.ExpiresAt)
+}
+
+// Decide records an answer. The same answer again changes nothing.
+func (s *State) Decide(c *Call, answer Answer) error {
+	a := c.Approval
+	shown := c.Digest()
+	if answer.Edit != nil && a.Replaced != "" {
+		shown = a.Replaced
+	}
+	switch {
+	case answer.Digest != "" && answer.Digest != shown:
+		return fmt.Errorf("%w: its request has digest %s, not the one that you sent; read it again", ErrTooLate, shown)
+	case a.Replaced != "" && answer.Edit == nil && answer.Digest == "":
+		return fmt.Errorf("%w: %s has already approved an edit of it", ErrTooLate, a.DecidedBy)
+	case a.Decision == answer.Decision && (answer.Edit == nil || answer.Edit.Digest() == a.Digest):
+		return nil
+	case a.Decision == Approve:
+		return fmt.Errorf("%w: %s has already approved it", ErrTooLate, a.DecidedBy)
+	case a.Decision == Reject:
+		return fmt.Errorf("%w: %s has already rejected it", ErrTooLate, a.DecidedBy)
+	case c.Status == CallSkipped && s.Run.CancelledBy != "":
+		return fmt.Errorf("%w: the run was cancelled", ErrTooLate)
+	case c.Status != CallWaiting && c.Status != CallExpired:
+		return fmt.Errorf("%w: the call has ended %s", ErrTooLate, c.Status)
+	case !c.Undecided(s.Now):
+		return fmt.Errorf("%w: it expired at %s", ErrTooLate, a.ExpiresAt.Format(time.RFC3339))
+	}
+
+	if edit := answer.Edit; edit != nil && edit.Digest() != c.Digest() {
+		a.Replaced = c.Digest()
+		s.count(c, -1)
+		c.Prepared, c.Effect = edit.Prepared, edit.Effect
+		s.Run.Stored += c.Size()
+		s.count(c, 1)
+		s.emitGated(c, a.Replaced)
+	}
+	a.Decision, a.DecidedBy, a.Key, a.DecidedAt, a.Digest = answer.Decision, answer.By, answer.Key, s.Now, c.Digest()
+	a.Reason = text.Cut(answer.Reason, maxReason)
+	s.emitDecided(c, a.Replaced)
+	if answer.Decision == Approve {
+		s.move(c, CallPending)
+	} else {
+		s.end(c, CallRejected, strings.TrimSpace("Not sent: a person rejected it. "+a.Reason))
+	}
+	return nil
+}
+
+func (s *State) emitDecided(c *Call, replaces string) {
+	a := c.Approval
+	s.emit(Event{Type: EventDecided, Call: c.ID, Decision: a.Decision, By: a.DecidedBy, Key: a.Key, Reason: a.Reason, Digest: a.Digest, Replaces: replaces})
+}
+
+// Regate denies an unclaimed call that its rules no longer let through, now
+// that an earlier one was edited.
+func (s *State) Regate(c *Call, gate Verdict) {
+	stillPasses := gate.Allows() || gate.Asks() && c.Approval != nil
+	if stillPasses || c.Status.Ended() || c.Claim != nil {
+		return
+	}
+	gate.Ruling = "deny"
+	c.Verdict = &gate
+	s.emitGated(c, "")
+	s.Refuse(c, CallDenied, "Not sent: an earlier call was edited, and this one no longer passes the rules as it did. Make it again if it is still needed.")
+}
+
+// DueTokens returns the task tokens whose wait is over.
+func (s *State) DueTokens() []string {
+	var tokens []string
+	for _, c := range s.Calls {
+		if c.Approval != nil && !c.Undecided(s.Now) {
+			tokens = append(tokens, c.Approval.TaskTokens...)
+		}
+	}
+	return tokens
+}

@@ -1,0 +1,92 @@
+package run
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/agent"
+)
+
+// The kinds of receiver.
+const (
+	WebhookReceiver = "webhook"
+	SlackReceiver   = "slack"
+)
+
+// Listener is a receiver's interest in one event. Index is its place in the
+// agent's webhooks or approvals.notify.
+type Listener struct {
+	Event    string `json:"event"`
+	Receiver string `json:"receiver"`
+	Index    int    `json:"index"`
+}
+
+// ListenersOf returns who the agent tells of its runs.
+func ListenersOf(a *agent.Agent) []Listener {
+	var listeners []Listener
+	for i, hook := range a.Webhooks {
+		for _, event := range []string{agent.ApprovalRequested, agent.RunFinished} {
+			if slices.Contains(hook.Events, event) {
+				listeners = append(listeners, Listener{event, WebhookReceiver, i})
+			}
+		}
+	}
+	for i := range a.Approvals.Notify {
+		listeners = append(listeners, Listener{agent.ApprovalRequested, SlackReceiver, i})
+	}
+	return listeners
+}
+
+// DeliveryStatus is where a delivery stands.
+type DeliveryStatus string
+
+// The statuses of a delivery.
+const (
+	DeliveryPending DeliveryStatus = "pending"
+	Delivered       DeliveryStatus = "delivered"
+	DeliveryFailed  DeliveryStatus = "failed"
+)
+
+// Delivery is one event on its way to one receiver.
+type Delivery struct {
+	ID string `json:"id"`
+	Listener
+	Call      string         `json:"call,omitempty"`
+	CreatedAt time.Time      `json:"created_at"`
+	Status    DeliveryStatus `json:"status"`
+	Attempts  int            `json:"attempts"`
+	Reason    string         `json:"reason,omitempty"` // why the last attempt failed
+}
+
+func (s *State) announce(event, call string) {
+	r := s.Run
+	for _, listener := range r.Listeners {
+		if listener.Event == event && !r.DryRun {
+			r.Deliveries = append(r.Deliveries, &Delivery{
+				ID: deliveryID(r.ID, len(r.Deliveries)+1), Listener: listener, Call: call, CreatedAt: s.Now, Status: DeliveryPending,
+			})
+		}
+	}
+}
+
+// PendingDeliveries returns those that have not ended.
+func (r *Run) PendingDeliveries() []*Delivery {
+	return slices.DeleteFunc(slices.Clone(r.Deliveries), func(d *Delivery) bool { return d.Status != DeliveryPending })
+}
+
+// PendingDelivery returns the delivery of that id if it has not ended, or nil.
+func (r *Run) PendingDelivery(id string) *Delivery {
+	for _, d := range r.PendingDeliveries() {
+		if d.ID == id {
+			return d
+		}
+	}
+	return nil
+}
+
+// Tried records an attempt that left the delivery with that status.
+func (d *Delivery) Tried(status DeliveryStatus, reason string) {
+	d.Attempts++
+	d.Status, d.Reason = status, text.Cut(reason, 300)
+}

@@ -1,0 +1,211 @@
+// Package run holds runs, calls and approvals, and their legal transitions.
+// It does no I/O. The JSON of its types is the stored format.
+package run
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/evidence"
+	"github.com/cordon/cordon/internal/tool"
+)
+
+// Status is where a run stands.
+type Status string
+
+// A run is Running or Paused until it ends in one of the other ways.
+const (
+	Running        Status = "running"
+	Paused         Status = "approval_required"
+	Succeeded      Status = "succeeded"
+	Failed         Status = "failed"
+	TurnLimit      Status = "turn_limit"
+	BudgetExceeded Status = "budget_exceeded"
+	Cancelled      Status = "cancelled"
+)
+
+// Statuses lists every Status.
+var Statuses = []Status{Running, Paused, Succeeded, Failed, TurnLimit, BudgetExceeded, Cancelled}
+
+// Ended reports whether the run is over.
+func (s Status) Ended() bool { return s != Running && s != Paused }
+
+// Run is the head of a run. Every change to the run or to one of its calls
+// rewrites it, so its version in the store orders them all.
+type Run struct {
+	ID           string    `json:"id"`
+	Agent        string    `json:"agent"`
+	AgentVersion int       `json:"agent_version,omitempty"` // 0 for an agent that was not pushed
+	AgentDigest  string    `json:"agent_digest"`
+	Prompt       string    `json:"prompt"` // its opening, for lists
+	StartedBy    string    `json:"started_by"`
+	StartedByKey string    `json:"started_by_key,omitempty"`
+	CreatedAt    time.Time `json:"created_at"`
+	EndedAt      time.Time `json:"ended_at,omitzero"`
+	KeepUntil    time.Time `json:"keep_until,omitzero"`
+
+	DryRun     bool `json:"dry_run,omitempty"`
+	AllowReads bool `json:"allow_reads,omitempty"`
+	SafeMode   bool `json:"safe_mode"`
+	MaxTurns   int  `json:"max_turns"`
+
+	Approvers   []string       `json:"approvers,omitempty"`
+	ApprovalTTL agent.Duration `json:"approval_ttl"`
+	BaseURL     string         `json:"base_url,omitempty"` // of the links in notifications
+
+	Status      Status             `json:"status"`
+	PausedUntil time.Time          `json:"paused_until,omitzero"`
+	Turn        int                `json:"turn"`
+	Usage       Usage              `json:"usage"`
+	Writes      map[CallStatus]int `json:"writes,omitempty"`
+	CancelledBy string             `json:"cancelled_by,omitempty"`
+
+	// Stored is the size of its calls' arguments, requests and results.
+	Stored int `json:"stored,omitempty"`
+
+	// Ending is how the run will end, once that is known, or how it did.
+	Ending *Ending `json:"ending,omitempty"`
+
+	// Barred maps the fingerprint of each write that ended rejected or unknown
+	// to that status.
+	Barred map[string]CallStatus `json:"barred,omitempty"`
+
+	// Sessions is what each tool carries from one call to the next.
+	Sessions map[string]Value `json:"sessions,omitempty"`
+
+	// Plan is the dry run that this run applies. AppliedAs is the reverse.
+	Plan      string `json:"plan,omitempty"`
+	AppliedAs string `json:"applied_as,omitempty"`
+
+	// StoppedAt is the first call of an apply that did not succeed.
+	StoppedAt string `json:"stopped_at,omitempty"`
+
+	Listeners  []Listener  `json:"listeners,omitempty"`
+	Deliveries []*Delivery `json:"deliveries,omitempty"`
+
+	Chain evidence.Chain `json:"chain"`
+	Seal  *evidence.Seal `json:"seal,omitempty"`
+
+	// CallSaves is the sum of Saves over the latest turn's calls. A DynamoDB
+	// query can see part of a transaction, and this is how a reader tells.
+	CallSaves int `json:"call_saves,omitempty"`
+
+	// Revision is the head's version in the store.
+	Revision int64 `json:"-"`
+}
+
+// Sealed reports whether every event so far is under the run's signature.
+func (r *Run) Sealed() bool { return r.Seal != nil && r.Seal.Events == r.Chain.Length }
+
+// Open reports whether anything remains to be done for the run.
+func (r *Run) Open() bool {
+	return !r.Status.Ended() || !r.Sealed() || len(r.PendingDeliveries()) > 0
+}
+
+// Stopping reports whether the run may start nothing new.
+func (r *Run) Stopping() bool { return r.CancelledBy != "" || r.Ending != nil }
+
+// MaxStored bounds what one run's calls put on the disk: sixteen of the largest results.
+const MaxStored = 512 << 20
+
+// CheckRoom says why the run cannot store size more bytes, or returns nil.
+func (r *Run) CheckRoom(size int) error {
+	if size > MaxInline && r.Stored+size > MaxStored {
+		return fmt.Errorf("its %d bytes would take this run past its limit of %d MB of stored requests and results: work with less data", size, MaxStored>>20)
+	}
+	return nil
+}
+
+// Ending is a run's outcome.
+type Ending struct {
+	Status     Status `json:"status"`
+	Error      *Error `json:"error,omitempty"`
+	Output     Value  `json:"output,omitzero"`
+	OutputJSON Value  `json:"output_json,omitzero"`
+}
+
+// Error is why a run did not succeed.
+type Error struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+}
+
+// Failure is the Ending of a run that failed.
+func Failure(code, message string) *Ending {
+	return &Ending{Status: Failed, Error: &Error{Code: code, Message: message}}
+}
+
+// Usage is what the model has cost. USD is zero without model.price.
+type Usage struct {
+	InputTokens     int64   `json:"input_tokens"`
+	OutputTokens    int64   `json:"output_tokens"`
+	CacheReadTokens int64   `json:"cache_read_tokens,omitempty"`
+	USD             float64 `json:"usd,omitempty"`
+}
+
+func (u *Usage) add(more Usage) {
+	u.InputTokens += more.InputTokens
+	u.OutputTokens += more.OutputTokens
+	u.CacheReadTokens += more.CacheReadTokens
+	u.USD += more.USD
+}
+
+// Setup is what a run began with. It never changes.
+type Setup struct {
+	Agent       agent.Agent       `json:"agent"`
+	Definitions []tool.Definition `json:"definitions"`
+	System      string            `json:"system"`
+	Prompt      string            `json:"prompt"`
+	Input       json.RawMessage   `json:"input,omitempty"`
+
+	// Opening is the model's first message: the prompt with the input.
+	Opening string `json:"opening"`
+
+	// SecretOrigins has the scheme and host of each tool whose URL is a secret.
+	SecretOrigins map[string]string `json:"secret_origins,omitempty"`
+}
+
+// Tool returns what the model calls by name, and the agent's entry behind it.
+func (s *Setup) Tool(name string) (agent.Tool, tool.Definition, bool) {
+	for _, def := range s.Definitions {
+		if def.Name == name {
+			spec, ok := s.Agent.Tool(def.Tool)
+			return spec, def, ok
+		}
+	}
+	return agent.Tool{}, tool.Definition{}, false
+}
+
+// MaxCalls is how many calls of one turn are run. It keeps a turn within one
+// DynamoDB transaction and a run within Step Functions' history.
+const MaxCalls = 16
+
+// Turn is one model reply, as people see it.
+type Turn struct {
+	Number     int       `json:"turn"`
+	Text       string    `json:"text,omitempty"`
+	Usage      Usage     `json:"usage"`
+	StartedAt  time.Time `json:"started_at"`
+	DurationMS float64   `json:"duration_ms"`
+
+	// Overflow is the calls past MaxCalls. They are skipped and never change.
+	Overflow []*Call `json:"overflow,omitempty"`
+}
+
+// Exchange is one turn as the model saw it. It is replayed byte for byte,
+// since providers bind thinking blocks and caches to everything before them.
+type Exchange struct {
+	// Told is what the model heard of the previous turn's calls.
+	Told     []Report        `json:"told,omitempty"`
+	Message  json.RawMessage `json:"message"`
+	Feedback string          `json:"feedback,omitempty"`
+}
+
+// Report is one call's result in the words that the model got.
+type Report struct {
+	CallID  string `json:"call_id"`
+	Text    string `json:"text"`
+	IsError bool   `json:"is_error,omitempty"`
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/run"
+)
+
+// progress prints each call of a run once, when it has ended, in the model's order.
+type progress struct {
+	screen *screen
+	calls  int // how many are behind us
+	turn   int // the last whose remarks were printed
+}
+
+func (a *app) newProgress(r *run.Record) *progress {
+	printHeading(a.stderr, r)
+	return &progress{screen: a.stderr}
+}
+
+func printHeading(s *screen, r *run.Record) {
+	kind, name := "Run", r.Agent
+	if r.DryRun {
+		kind = "Dry run"
+	} else if r.Plan != "" {
+		kind = "Apply"
+	}
+	if r.AgentVersion > 0 {
+		name += fmt.Sprintf(" v%d", r.AgentVersion)
+	}
+	s.print("%s of %s  %s\n", kind, bold(name), faint(r.ID))
+}
+
+// skipTo leaves out the calls that had ended before the one named.
+func (p *progress) skipTo(r *run.Record, callID string) {
+	for _, c := range r.Calls {
+		if p.turn = c.Turn; c.ID == callID || !c.Status.Ended() {
+			return
+		}
+		p.calls++
+	}
+}
+
+func (p *progress) show(r *run.Record) {
+	for ; p.calls < len(r.Calls); p.calls++ {
+		c := r.Calls[p.calls]
+		if c.Turn > p.turn {
+			p.turn = c.Turn
+			p.remarks(r)
+		}
+		if !c.Status.Ended() {
+			if r.Status == run.Running {
+				p.screen.status("  " + c.ID + "  running…")
+			}
+			return
+		}
+		printCall(p.screen, c)
+	}
+	if r.Status == run.Running && r.Plan == "" {
+		p.screen.status("  thinking…")
+	}
+}
+
+// remarks prints what the model said beside a turn's calls.
+func (p *progress) remarks(r *run.Record) {
+	for _, reply := range r.Replies {
+		if words := strings.Join(strings.Fields(reply.Text), " "); reply.Number == p.turn && words != "" {
+			p.screen.print("  %s\n", faint("model: "+text.Cut(words, 200)))
+		}
+	}
+}
+
+func printCall(s *screen, c run.CallRecord) {
+	s.print("  %s  %s  %s\n", faint(c.ID), inColourOf(c.Status, fmt.Sprintf("%-9s", c.Status)), describe(c))
+	if c.Status != run.CallSucceeded && c.Status != run.CallPreviewed && c.Reason != "" {
+		s.block(strings.Repeat(" ", len(c.ID)+15), text.Cut(strings.TrimSpace(c.Reason), 1000))
+	}
+}
+
+func inColourOf[S run.Status | run.CallStatus](status S, value any) styled {
+	switch string(status) {
+	case string(run.CallSucceeded):
+		return green(value)
+	case string(run.CallWaiting), string(run.CallPreviewed), string(run.CallPending), string(run.Running):
+		return yellow(value)
+	case string(run.CallSkipped), string(run.Cancelled):
+		return faint(value)
+	default:
+		return red(value)
+	}
+}
+
+// describe is a call in a few words: its tool, where it goes and what came back.
+func describe(c run.CallRecord) string {
+	words := text.Cut(c.Tool, 80)
+	if c.Request != nil {
+		words += "  " + text.Cut(target(c.Request), 160)
+	} else if c.Tool == agent.CodeExecution {
+		var arguments struct{ Language string }
+		_ = json.Unmarshal(c.Arguments, &arguments) // large arguments are abridged, and give none
+		words += "  " + text.Cut(arguments.Language, 20)
+	}
+	var result struct {
+		Status int
+		Result json.RawMessage
+	}
+	_ = json.Unmarshal(c.Result, &result) // a call that was not made has none
+	if result.Status != 0 {
+		words += fmt.Sprintf(" → %d", result.Status)
+	} else if c.Request == nil && c.Status == run.CallSucceeded && result.Result != nil {
+		words += " → " + text.Cut(string(result.Result), 60)
+	}
+	return strings.TrimSpace(words)
+}

@@ -1,0 +1,90 @@
+// Package notify sends webhooks and Slack notifications, through the guard.
+package notify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/cordon/cordon/egress"
+	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/core/secret"
+)
+
+// timeout is the least that Standard Webhooks recommends.
+const timeout = 15 * time.Second
+
+// ErrFinal is wrapped by the error of an attempt that should be the last.
+var ErrFinal = errors.New("not tried again")
+
+// Sender makes attempts at deliveries.
+type Sender struct {
+	Network egress.Policy
+	Secrets *secret.Vault
+}
+
+// Send makes one attempt. The record has the approval links.
+func (s Sender) Send(ctx context.Context, a *agent.Agent, d *run.Delivery, record *run.Record) error {
+	if d.Receiver == run.SlackReceiver {
+		return s.post(ctx, a.Approvals.Notify[d.Index].URL, slackMessage(record, callOf(record, d.Call)), http.Header{})
+	}
+	hook := a.Webhooks[d.Index]
+	key, err := s.Secrets.Expand(ctx, hook.Secret)
+	if err != nil {
+		return err
+	}
+	body := webhookBody(d, record)
+	header, err := sign(key, d.ID, time.Now(), body)
+	if err != nil {
+		return err
+	}
+	return s.post(ctx, hook.URL, body, header)
+}
+
+func callOf(record *run.Record, id string) run.CallRecord {
+	for _, c := range record.Calls {
+		if c.ID == id {
+			return c
+		}
+	}
+	return run.CallRecord{}
+}
+
+func (s Sender) post(ctx context.Context, template string, body []byte, header http.Header) error {
+	address, err := s.Secrets.Expand(ctx, template)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
+	if err != nil {
+		return fmt.Errorf("%s is not a URL", template)
+	}
+	req.Header = header
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("User-Agent", "Cordon")
+
+	// The body can hold an approval link, which is as good as a secret.
+	network := s.Network
+	network.Hosts, network.RequireTLS = []string{egress.HostOf(req.URL)}, true
+	resp, err := network.Client().Do(req)
+	if quoted, ok := errors.AsType[*url.Error](err); ok {
+		return quoted.Err // without the URL, which may be a secret
+	} else if err != nil {
+		return err
+	}
+	_ = resp.Body.Close()
+	switch {
+	case resp.StatusCode == http.StatusGone:
+		return fmt.Errorf("the receiver answered 410: %w", ErrFinal)
+	case resp.StatusCode/100 != 2:
+		return fmt.Errorf("the receiver answered %d", resp.StatusCode)
+	}
+	return nil
+}

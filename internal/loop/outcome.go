@@ -1,0 +1,149 @@
+package loop
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/core/secret"
+	"github.com/cordon/cordon/internal/tool"
+)
+
+// A script's artifact is its result or, if it has none, what it printed.
+const codeField, printedField = "result", "stdout"
+
+const plainText = "text/plain; charset=utf-8"
+
+// maxDepth is the deepest body that is treated as JSON, and not as text.
+const maxDepth = 500
+
+// formOf goes by the bytes, since many servers label JSON as something else.
+// Only a script's text is taken at its word: a string there stays a string.
+func formOf(a *tool.Artifact, field string) run.Form {
+	if a.Binary || !utf8.Valid(a.Data) {
+		return run.BytesForm
+	}
+	trimmed := bytes.TrimSpace(a.Data)
+	looksLikeJSON := field != codeField && field != printedField && len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[')
+	if _, depth := text.MeasureJSON(a.Data); (looksLikeJSON || strings.Contains(a.MediaType, "json")) && depth <= maxDepth && json.Valid(a.Data) {
+		return run.JSONForm
+	}
+	return run.TextForm
+}
+
+// scrub removes secrets from all that will be stored or shown. The session is
+// neither shown nor usable once scrubbed, so it stays as it is.
+func scrub(o tool.Outcome, vault *secret.Vault) tool.Outcome {
+	clean := func(a tool.Artifact, field string) tool.Artifact {
+		if formOf(&a, field) == run.JSONForm {
+			a.Data = vault.ScrubJSON(a.Data)
+		} else {
+			a.Data = vault.Scrub(a.Data)
+		}
+		a.MediaType = vault.ScrubString(a.MediaType)
+		return a
+	}
+	o.Reason = vault.ScrubString(o.Reason)
+	for i, hop := range o.Redirects {
+		o.Redirects[i] = vault.ScrubString(hop)
+	}
+	if o.Result != nil {
+		o.Result = vault.ScrubJSON(o.Result)
+	}
+	if o.Artifact != nil {
+		o.Artifact = new(clean(*o.Artifact, o.ArtifactField))
+	}
+	for i, a := range o.Attachments {
+		o.Attachments[i] = clean(a, "")
+	}
+	return o
+}
+
+// keep stores the large parts of an outcome, and abridges it for the record.
+func (s *Tasks) keep(ctx context.Context, r *run.Run, harmless bool, o tool.Outcome) (kept run.Receipt, err error) {
+	const maxAddresses, maxAttachments = 32, 16
+	o.Attachments = o.Attachments[:min(len(o.Attachments), maxAttachments)]
+	o = withinQuota(r, harmless, o)
+	kept = run.Receipt{Status: run.CallUnknown, Reason: o.Reason}
+	switch o.Status {
+	case tool.Succeeded, tool.Failed, tool.Denied:
+		kept.Status = run.CallStatus(o.Status)
+	}
+	result := &kept.Result
+	result.Addresses, result.Redirects = o.Addresses[:min(len(o.Addresses), maxAddresses)], o.Redirects
+	if o.Session != nil {
+		if kept.Session, err = s.Ledger.SaveValue(ctx, r.ID, o.Session, run.BytesForm); err != nil {
+			return kept, err
+		}
+	}
+	for _, a := range o.Attachments {
+		value, err := s.Ledger.SaveValue(ctx, r.ID, a.Data, run.BytesForm)
+		if err != nil {
+			return kept, err
+		}
+		result.Attachments = append(result.Attachments, run.Artifact{Value: value, MediaType: a.MediaType, Form: run.BytesForm})
+	}
+	return kept, s.keepMembers(ctx, r.ID, o, result)
+}
+
+// withinQuota drops a result that the run has no room for. A write keeps its
+// status, since it has taken effect all the same.
+func withinQuota(r *run.Run, harmless bool, o tool.Outcome) tool.Outcome {
+	size := len(o.Result)
+	for _, a := range o.Attachments {
+		size += len(a.Data)
+	}
+	if o.Artifact != nil {
+		size += len(o.Artifact.Data)
+	}
+	if problem := r.CheckRoom(size); problem != nil {
+		o.Result, o.Artifact, o.Attachments = json.RawMessage("{}"), nil, nil
+		if o.Reason = strings.TrimSpace("The result was not kept: " + problem.Error() + ". " + o.Reason); harmless {
+			o.Status = tool.Failed
+		}
+	}
+	return o
+}
+
+// keepMembers stores each member that the model sees only a sample of, so that code can read it.
+func (s *Tasks) keepMembers(ctx context.Context, runID string, o tool.Outcome, result *run.Result) (err error) {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(o.Result, &members) != nil || members == nil {
+		return nil //nolint:nilerr // no server answered
+	}
+	save := func(field, mediaType string, data []byte, form run.Form) (run.Artifact, error) {
+		delete(members, field)
+		value, err := s.Ledger.SaveArtifact(ctx, runID, data, form)
+		return run.Artifact{Value: value, MediaType: mediaType, Field: field, Form: form}, err
+	}
+	if a := o.Artifact; a != nil {
+		saved, err := save(o.ArtifactField, a.MediaType, a.Data, formOf(a, o.ArtifactField))
+		if result.Artifact = &saved; err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		data, mediaType, form := []byte(members[name]), "application/json", run.JSONForm
+		if asText := ""; data[0] == '"' && json.Unmarshal(data, &asText) == nil {
+			data, mediaType, form = []byte(asText), plainText, run.TextForm
+		}
+		if run.NewValue(data, form).Abridged(form) {
+			saved, err := save(name, mediaType, data, form)
+			if result.Large = append(result.Large, saved); err != nil {
+				return err
+			}
+		}
+	}
+	result.Shown = run.JSON(members)
+	result.Envelope, err = s.Ledger.SaveValue(ctx, runID, result.Shown, run.BytesForm)
+	for _, a := range result.Members() {
+		result.Shown = run.WithMember(result.Shown, a.Field, a.Show(a.Form))
+	}
+	return err
+}
