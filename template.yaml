@@ -357,7 +357,7 @@ Resources:
     Properties:
       CodeUri: functions/request
       Role: !GetAtt RequestRole.Arn
-      Timeout: 300
+      Timeout: 900
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       Environment:
         Variables:
@@ -467,7 +467,7 @@ Resources:
       CodeUri: functions/browser
       Role: !GetAtt BrowserRole.Arn
       MemorySize: 2048
-      Timeout: 70
+      Timeout: 610 # a tool's longest timeout
       Tracing: PassThrough
       LoggingConfig: {LogGroup: !Ref UntrustedLogs}
       Layers: [!Ref BrowserLayerArn]

@@ -20,6 +20,9 @@ var Deliver string
 // MaxTurns is the cap written into the Agent definition.
 const MaxTurns = 32
 
+// MaxSteps is its cap on waits, scripts and continued sends together.
+const MaxSteps = 1500
+
 // RunInput starts the Agent machine. The execution is named after the run.
 type RunInput struct {
 	Run      string `json:"run"`
@@ -48,6 +51,31 @@ type Failure struct {
 	Error string `json:"Error"`
 	Cause string `json:"Cause"`
 }
+
+// StepLimit is the Error of the Failure with which a run ends at MaxSteps.
+const StepLimit = "StepLimit"
+
+// Sent is the result of the send task. It grants nothing: whichever way the
+// machine goes, a call is sent only if the store says that it may be.
+type Sent struct {
+	Next    Next   `json:"next"`
+	Call    string `json:"call"`    // for NextCode
+	Seconds int    `json:"seconds"` // for NextWait
+}
+
+// Next is what follows a send task.
+type Next string
+
+// What can follow a send task.
+const (
+	NextThink  Next = "think"  // the turn's calls have ended
+	NextWait   Next = "wait"   // a person must decide
+	NextCode   Next = "code"   // a script must run
+	NextSend   Next = "send"   // the task ran short of time
+	NextFinish Next = "finish" // the run is over
+)
+
+// The rest is for executions of the first release's definition, which has a Map of calls.
 
 // Thought is the result of the think task.
 type Thought struct {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
-	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/core/ledger"
 	"github.com/cordon/cordon/internal/front/api"
 	"github.com/cordon/cordon/internal/front/console"
@@ -22,15 +21,7 @@ import (
 	"github.com/cordon/cordon/internal/stack/cloud/stepfn"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
-	"github.com/cordon/cordon/internal/tool"
-	"github.com/cordon/cordon/internal/tool/apicall"
-	"github.com/cordon/cordon/internal/tool/browser"
-	"github.com/cordon/cordon/internal/tool/code"
-	"github.com/cordon/cordon/internal/tool/code/worker"
-	"github.com/cordon/cordon/internal/tool/connector"
-	"github.com/cordon/cordon/internal/tool/connector/openapi"
-	"github.com/cordon/cordon/internal/tool/mcp"
-	"github.com/cordon/cordon/internal/tool/mcp/session"
+	"github.com/cordon/cordon/internal/tool/kinds"
 )
 
 func main() {
@@ -50,20 +41,7 @@ func main() {
 			Function: cloud.Setting("CORDON_SCHEDULE_FUNCTION"),
 			Role:     cloud.Setting("CORDON_SCHEDULER_ROLE"),
 		}),
-		Definers: map[string]tool.DefineFunc{
-			agent.CodeExecution: worker.Define,
-			agent.APICall:       apicall.Define,
-			agent.Connector:     openapi.Define,
-			agent.MCP:           session.Define,
-			agent.Browser:       defineBrowser,
-		},
-		Preparers: map[string]tool.PrepareFunc{
-			agent.CodeExecution: code.Prepare,
-			agent.APICall:       apicall.Prepare,
-			agent.Connector:     connector.Prepare,
-			agent.MCP:           mcp.Prepare,
-			agent.Browser:       browser.Prepare,
-		},
+		Kinds: kinds.All(kinds.Browser{Missing: missingBrowser}),
 	}
 	handler := api.New(api.Config{Service: operations, BaseURL: baseURL, Pages: console.New(operations, baseURL)})
 
@@ -78,9 +56,9 @@ func main() {
 
 func baseURL(r *http.Request) string { return cmp.Or(os.Getenv("CORDON_BASE_URL"), "https://"+r.Host) }
 
-func defineBrowser(ctx context.Context, spec agent.Tool, env tool.Env) (tool.Catalog, error) {
+func missingBrowser() error {
 	if os.Getenv("CORDON_BROWSER_FUNCTION") == "" {
-		return tool.Catalog{}, errors.New("this stack has no browser: deploy it again with the parameter BrowserLayerArn")
+		return errors.New("this stack has no browser: deploy it again with the parameter BrowserLayerArn")
 	}
-	return browser.Define(ctx, spec, env)
+	return nil
 }

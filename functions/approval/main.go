@@ -12,9 +12,9 @@ import (
 
 func main() {
 	config := cloud.Config()
-	steps := &loop.Tasks{
+	tasks := &loop.Tasks{
 		Ledger: &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Engine: stepfn.New(config, cloud.AgentMachine(), cloud.DeliverMachine()),
 	}
-	cloud.Start(steps.Handle)
+	cloud.Start(tasks.Handle)
 }

@@ -12,10 +12,10 @@ import (
 
 func main() {
 	config := cloud.Config()
-	steps := &loop.Tasks{
+	tasks := &loop.Tasks{
 		Ledger:  &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Secrets: secrets.New(config, cloud.SecretPrefix()),
 		Network: cloud.Network("CORDON_UNSAFE_ALLOW"),
 	}
-	cloud.Start(steps.Handle)
+	cloud.Start(tasks.Handle)
 }

@@ -19,18 +19,18 @@ import (
 func main() {
 	config, seedARN := cloud.Config(), cloud.Setting("CORDON_SIGNING_SEED_ARN")
 	vault := secrets.New(config, cloud.SecretPrefix())
-	steps := &loop.Tasks{
+	tasks := &loop.Tasks{
 		Ledger: &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Engine: stepfn.New(config, cloud.AgentMachine(), cloud.DeliverMachine()),
 	}
 	cloud.Start(func(ctx context.Context, task statemachine.Task) (any, error) {
-		if steps.SigningKey == nil {
+		if tasks.SigningKey == nil {
 			seed, err := vault.Generated(ctx, seedARN)
 			if err != nil {
 				return nil, err
 			}
-			steps.SigningKey = evidence.KeyFromSeed([]byte(seed))
+			tasks.SigningKey = evidence.KeyFromSeed([]byte(seed))
 		}
-		return steps.Handle(ctx, task)
+		return tasks.Handle(ctx, task)
 	})
 }

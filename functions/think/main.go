@@ -1,4 +1,4 @@
-// The think function takes one turn: it asks the model, then prepares and gates its calls.
+// The think function takes one turn: it asks the model, and admits its calls.
 package main
 
 import (
@@ -15,17 +15,12 @@ import (
 	"github.com/cordon/cordon/internal/stack/cloud/stepfn"
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
-	"github.com/cordon/cordon/internal/tool"
-	"github.com/cordon/cordon/internal/tool/apicall"
-	"github.com/cordon/cordon/internal/tool/browser"
-	"github.com/cordon/cordon/internal/tool/code"
-	"github.com/cordon/cordon/internal/tool/connector"
-	"github.com/cordon/cordon/internal/tool/mcp"
+	"github.com/cordon/cordon/internal/tool/kinds"
 )
 
 func main() {
 	config := cloud.Config()
-	steps := &loop.Tasks{
+	tasks := &loop.Tasks{
 		Ledger:       &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Engine:       stepfn.New(config, cloud.AgentMachine(), cloud.DeliverMachine()),
 		Secrets:      secrets.New(config, cloud.SecretPrefix()),
@@ -37,13 +32,7 @@ func main() {
 			agent.OpenAI:    openai.Open,
 			agent.Script:    script.Open,
 		},
-		Preparers: map[string]tool.PrepareFunc{
-			agent.CodeExecution: code.Prepare,
-			agent.APICall:       apicall.Prepare,
-			agent.Connector:     connector.Prepare,
-			agent.MCP:           mcp.Prepare,
-			agent.Browser:       browser.Prepare,
-		},
+		Kinds: kinds.All(kinds.Browser{}),
 	}
-	cloud.Start(steps.Handle)
+	cloud.Start(tasks.Handle)
 }

@@ -15,7 +15,7 @@ var fenced = regexp.MustCompile("(?s)^```[A-Za-z]*\\s*(.*?)\\s*```$")
 
 // conclude reads a reply that has no calls to run. It returns the run's
 // ending, or what to tell the model so that its next turn can do better.
-func (s *Tasks) conclude(ctx context.Context, r *run.Run, setup *run.Setup, reply provider.Reply) (ending *run.Ending, feedback string, err error) {
+func (t *Tasks) conclude(ctx context.Context, r *run.Run, setup *run.Setup, reply provider.Reply) (ending *run.Ending, feedback string, err error) {
 	answer := strings.TrimSpace(reply.Text)
 	var structured string
 	ending = &run.Ending{Status: run.Succeeded}
@@ -36,14 +36,14 @@ func (s *Tasks) conclude(ctx context.Context, r *run.Run, setup *run.Setup, repl
 	}
 	if feedback != "" {
 		if r.Turn+1 < r.MaxTurns {
-			return nil, feedback, nil
+			return nil, strings.TrimSpace(feedback + " " + lastTurnNote(r, r.Turn+2)), nil
 		}
 		ending = outOfTurns(r)
 		ending.Error.Message += " The model would have been told: " + feedback
 	}
 
-	if ending.Output, err = s.Ledger.SaveValue(ctx, r.ID, []byte(answer), run.TextForm); err == nil && structured != "" {
-		ending.OutputJSON, err = s.Ledger.SaveValue(ctx, r.ID, []byte(structured), run.BytesForm)
+	if ending.Output, err = t.Ledger.SaveValue(ctx, r.ID, []byte(answer), run.TextForm); err == nil && structured != "" {
+		ending.OutputJSON, err = t.Ledger.SaveValue(ctx, r.ID, []byte(structured), run.BytesForm)
 	}
 	return ending, "", err
 }

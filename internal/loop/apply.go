@@ -4,39 +4,35 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/cordon/cordon/internal/base/budget"
+	"github.com/cordon/cordon/internal/core/gate"
 	"github.com/cordon/cordon/internal/core/run"
-	"github.com/cordon/cordon/internal/tool"
-	"github.com/cordon/cordon/statemachine"
 )
 
 // planTurn stands in for the model in an apply. Its turn N holds the writes
 // that the plan's turn N previewed, under the same ids and digests.
-func (s *Tasks) planTurn(ctx context.Context, state *run.State, _ *run.Setup) (func(*run.State), error) {
-	r, turn := state.Run, state.Run.Turn+1
-	previewed, err := s.Ledger.Calls(ctx, r.Plan)
+func (t *Tasks) planTurn(ctx context.Context, r *run.Run, setup *run.Setup) (func(*run.State), error) {
+	plan, err := t.Ledger.Run(ctx, r.Plan)
 	if err != nil {
 		return nil, err
 	}
-	var calls []*run.Call
-	finished := true
-	for _, planned := range previewed {
-		if planned.Effect != tool.Write || planned.Status != run.CallPreviewed || planned.Turn < turn {
-			continue
-		}
-		finished = false
-		if planned.Turn == turn {
-			calls = append(calls, &run.Call{
-				ID: planned.ID, Turn: turn, Tool: planned.Tool, Effect: planned.Effect, Prepared: planned.Prepared,
-				Status: run.CallPending, Route: statemachine.RouteRequest,
-			})
-		}
+	taken := 0
+	for _, n := range r.Writes {
+		taken += n
 	}
 	switch {
-	case !finished:
-		return func(s *run.State) { s.AddPlanned(turn, calls) }, nil
+	case taken < plan.Writes[run.CallPreviewed] && r.Turn < plan.Turn:
 	case r.StoppedAt != "":
 		return endWith(run.Failure("apply_stopped", fmt.Sprintf("The plan stopped at %s, which did not succeed. The writes after it were not sent.", r.StoppedAt))), nil
 	default:
 		return endWith(&run.Ending{Status: run.Succeeded}), nil
 	}
+	ctx, end := budget.Begin(ctx)
+	defer end()
+	previewed, err := t.Ledger.Calls(ctx, r.Plan, r.Turn+1)
+	if err != nil {
+		return nil, err
+	}
+	calls, err := t.admit(ctx, r, setup, gate.Planned(previewed, setup.Except))
+	return func(s *run.State) { s.AddTurn(calls) }, err
 }

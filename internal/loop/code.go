@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
-	"slices"
 	"unicode/utf8"
 
 	"github.com/cordon/cordon/internal/base/budget"
@@ -14,43 +13,24 @@ import (
 	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/code"
-	"github.com/cordon/cordon/statemachine"
 )
 
-// stageCode leaves the job for the Map's next item, if that is code. It is
-// done by the task just before, so that code can read that task's artifact.
-func (s *Tasks) stageCode(ctx context.Context, state *run.State, setup *run.Setup, after string) error {
-	rest := state.Calls[1+slices.IndexFunc(state.Calls, func(c *run.Call) bool { return c.ID == after }):]
-	next := slices.IndexFunc(rest, func(c *run.Call) bool { return c.Route != "" })
-	if next < 0 || rest[next].Route != statemachine.RouteCode {
-		return nil
+// stageCode leaves a call's job for the code function, or ends the call if it cannot be run.
+func (s *sender) stageCode(ctx context.Context, c *run.Call) (staged bool, err error) {
+	job, problem, err := s.job(ctx, c)
+	switch {
+	case err != nil:
+		return false, err
+	case problem != "":
+		return false, s.handle.Update(ctx, func(state *run.State) error {
+			state.Refuse(state.Call(c.ID), run.CallInvalid, problem)
+			return nil
+		})
 	}
-	c, r := rest[next], state.Run
-	if turn, _, ok := run.ParseCallID(after); ok && turn != c.Turn {
-		return nil
-	}
-	job := code.Job{Skip: true}
-	if !c.Status.Ended() {
-		var problem string
-		var err error
-		if job, problem, err = s.job(ctx, r, setup, c); err != nil {
-			return err
-		}
-		if problem != "" {
-			job = code.Job{Skip: true}
-			_, err := s.Ledger.Update(ctx, r.ID, func(state *run.State) error {
-				state.Refuse(state.Call(c.ID), run.CallInvalid, problem)
-				return nil
-			}, c.ID)
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return s.Ledger.Blobs.PutBlob(ctx, code.JobBlob(r.ID, c.ID), run.JSON(job))
+	return true, s.Ledger.Blobs.PutBlob(ctx, code.JobBlob(s.head.ID, c.ID), run.JSON(job))
 }
 
-func (s *Tasks) job(ctx context.Context, r *run.Run, setup *run.Setup, c *run.Call) (job code.Job, problem string, err error) {
+func (s *sender) job(ctx context.Context, c *run.Call) (job code.Job, problem string, err error) {
 	data, err := s.Ledger.Load(ctx, c.Arguments)
 	if err != nil {
 		return job, "", err
@@ -59,16 +39,16 @@ func (s *Tasks) job(ctx context.Context, r *run.Run, setup *run.Setup, c *run.Ca
 	if err := json.Unmarshal(data, &args); err != nil {
 		return job, "", err
 	}
-	spec, _, _ := setup.Tool(c.Tool)
+	spec, _, _ := s.setup.Tool(c.Tool)
 	job = code.Job{
 		Language: args.Language, Code: args.Code, Input: args.Input, Artifacts: map[string]run.Value{},
-		Limits: spec.JavaScript, Secrets: spec.Secrets.Names, DryRun: r.DryRun,
+		Limits: spec.JavaScript, Secrets: spec.Secrets.Names, DryRun: s.head.DryRun,
 	}
 	if args.Language == "python" {
 		job.Limits = spec.Python
 	}
 	for _, id := range args.Artifacts {
-		artifact, problem, err := s.Ledger.Artifact(ctx, r.ID, id)
+		artifact, problem, err := s.Ledger.Artifact(ctx, s.head.ID, id)
 		if problem != nil {
 			return job, "Not run: " + problem.Error() + ", or leave it out of artifacts.", nil
 		} else if err != nil {
@@ -81,36 +61,34 @@ func (s *Tasks) job(ctx context.Context, r *run.Run, setup *run.Setup, c *run.Ca
 
 // recordCode copies the code function's output into the record. That function
 // is not trusted, so the output is parsed and rebuilt.
-func (s *Tasks) recordCode(ctx context.Context, task statemachine.Task) error {
-	setup, err := s.Ledger.Setup(ctx, task.Run)
-	if err != nil {
-		return err
-	}
-	r, err := s.Ledger.Run(ctx, task.Run)
-	if err != nil {
-		return err
-	}
+func (s *sender) recordCode(ctx context.Context, id string) error {
 	ctx, end := budget.Begin(ctx)
 	defer end()
-	data, err := store.ReadBlob(ctx, s.Ledger.Blobs, code.OutputBlob(task.Run, task.Call))
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	outcome, err := s.keep(ctx, r, true, codeOutcome(data))
+	c, err := s.call(ctx, id)
 	if err != nil {
 		return err
 	}
-	state, err := s.Ledger.Update(ctx, task.Run, func(state *run.State) error {
-		state.RecordCode(state.Call(task.Call), outcome)
-		return nil
-	}, task.Call)
-	if err != nil {
-		return err
+	output := code.OutputBlob(s.head.ID, id)
+	if !c.Status.Ended() {
+		data, err := store.ReadBlob(ctx, s.Ledger.Blobs, output)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		receipt, err := s.keep(ctx, s.withinQuota(true, codeOutcome(data)))
+		if err == nil {
+			err = s.handle.Update(ctx, func(state *run.State) error {
+				state.RecordCode(state.Call(id), receipt)
+				return nil
+			})
+		}
+		if err != nil {
+			return err
+		}
 	}
-	if err := s.Ledger.Blobs.DeleteBlob(ctx, code.OutputBlob(task.Run, task.Call)); err != nil {
-		slog.WarnContext(ctx, "a script's output stays stored twice", "run", task.Run, "error", err)
+	if err := s.Ledger.Blobs.DeleteBlob(ctx, output); err != nil {
+		slog.WarnContext(ctx, "a script's output stays stored twice", "run", s.head.ID, "error", err)
 	}
-	return s.stageCode(ctx, state, setup, task.Call)
+	return nil
 }
 
 func codeOutcome(data []byte) tool.Outcome {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/core/secret"
@@ -12,27 +13,52 @@ import (
 	"github.com/cordon/cordon/statemachine"
 )
 
-// deliver makes one attempt. Its error makes the state machine try again.
-func (s *Tasks) deliver(ctx context.Context, task statemachine.Task) error {
-	r, err := s.Ledger.Run(ctx, task.Run)
+// startDeliveries never fails the run: the sweep starts whatever is lost here.
+func (t *Tasks) startDeliveries(ctx context.Context, r *run.Run) {
+	all, err := t.Ledger.Deliveries(ctx, r)
+	for _, d := range all {
+		if d.Pending() && d.Attempts == 0 {
+			err = errors.Join(err, t.Engine.StartDelivery(ctx, statemachine.DeliveryInput{Run: r.ID, Delivery: d.ID}))
+		}
+	}
+	if err != nil {
+		slog.WarnContext(ctx, "delivery not started", "run", r.ID, "error", err)
+	}
+}
+
+// deliver makes one attempt, or gives up. Its error makes the state machine try again.
+func (t *Tasks) deliver(ctx context.Context, task statemachine.Task) error {
+	r, err := t.Ledger.Run(ctx, task.Run)
 	if err != nil {
 		return err
 	}
-	d := r.PendingDelivery(task.Delivery)
-	if d == nil {
-		return nil
+	all, err := t.Ledger.Deliveries(ctx, r)
+	i := slices.IndexFunc(all, func(d *run.Delivery) bool { return d.ID == task.Delivery && d.Pending() })
+	if i < 0 {
+		return err
 	}
-	setup, err := s.Ledger.Setup(ctx, r.ID)
+	if task.Name == "give_up" {
+		return t.changeDelivery(ctx, r, all[i], giveUp)
+	}
+	setup, err := t.Ledger.Setup(ctx, r.ID)
 	if err != nil {
 		return err
 	}
-	record, err := s.Ledger.Record(ctx, r.ID, r.BaseURL)
-	if err != nil {
+	message := notify.Message{Delivery: all[i]}
+	if message.Record, err = t.Ledger.Record(ctx, r.ID, r.BaseURL); err != nil {
 		return err
+	}
+	// The record may have moved on from the batch.
+	if turn, _, _ := run.ParseCallID(message.Call); message.Batch != "" {
+		calls, err := t.Ledger.Calls(ctx, r.ID, turn)
+		if err != nil {
+			return err
+		}
+		message.Asked = run.BatchOf(calls, turn).Record(r.ID, r.BaseURL)
 	}
 
-	sender := notify.Sender{Network: s.Network, Secrets: secret.NewVault(s.Secrets)}
-	problem := sender.Send(ctx, &setup.Agent, d, record)
+	sender := notify.Sender{Network: t.Network, Secrets: secret.NewVault(t.Secrets)}
+	problem := sender.Send(ctx, &setup.Agent, message)
 	status, reason := run.Delivered, ""
 	if problem != nil {
 		status, reason = run.DeliveryPending, sender.Secrets.ScrubString(problem.Error())
@@ -40,27 +66,20 @@ func (s *Tasks) deliver(ctx context.Context, task statemachine.Task) error {
 			status = run.DeliveryFailed
 		}
 	}
-	err = s.changeDelivery(context.WithoutCancel(ctx), r.ID, d.ID, func(d *run.Delivery) { d.Tried(status, reason) })
+	err = t.changeDelivery(context.WithoutCancel(ctx), r, all[i], func(d *run.Delivery) { d.Tried(status, reason) })
 	if err == nil && status == run.DeliveryPending {
-		err = fmt.Errorf("delivery %s did not arrive: the run's record says why", d.ID)
+		err = fmt.Errorf("delivery %s did not arrive: the run's record says why", task.Delivery)
 	}
 	return err
 }
 
-func (s *Tasks) giveUp(ctx context.Context, runID, id string) error {
-	return s.changeDelivery(ctx, runID, id, func(d *run.Delivery) { d.Status = run.DeliveryFailed })
-}
+func giveUp(d *run.Delivery) { d.Status = run.DeliveryFailed }
 
-func (s *Tasks) changeDelivery(ctx context.Context, runID, id string, change func(*run.Delivery)) error {
-	var d *run.Delivery
-	_, err := s.Ledger.Update(ctx, runID, func(state *run.State) error {
-		if d = state.Run.PendingDelivery(id); d != nil {
-			change(d)
-		}
-		return nil
-	})
-	if err == nil && d != nil && d.Status != run.DeliveryPending {
-		slog.InfoContext(ctx, "delivery ended", "run", runID, "delivery", id, "status", d.Status)
+func (t *Tasks) changeDelivery(ctx context.Context, r *run.Run, d *run.Delivery, change func(*run.Delivery)) error {
+	now, err := t.Ledger.ChangeDelivery(ctx, r, *d, change)
+	if err != nil || now.Pending() {
+		return err
 	}
-	return err
+	slog.InfoContext(ctx, "delivery ended", "run", r.ID, "delivery", d.ID, "status", now.Status)
+	return t.Ledger.SettleDeliveries(ctx, r)
 }

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"encoding/json"
@@ -13,34 +14,37 @@ import (
 )
 
 // finish is the only way that a run ends. It signs the run's evidence.
-func (s *Tasks) finish(ctx context.Context, task statemachine.Task) error {
-	r, err := s.Ledger.Run(ctx, task.Run)
+func (t *Tasks) finish(ctx context.Context, task statemachine.Task) error {
+	r, err := t.Ledger.Run(ctx, task.Run)
 	if err != nil {
 		return err
 	}
 	ending := r.Ending
 	switch {
+	case ending == nil && task.Failure != nil && task.Failure.Error == statemachine.StepLimit:
+		ending = run.Failure("step_limit", fmt.Sprintf(
+			"The run has waited for a person or run code %d times. Decide a batch's calls together, or ask for less.", statemachine.MaxSteps))
 	case ending == nil && task.Failure != nil:
 		ending = run.Failure("internal", "The run could not go on. "+explain(task.Failure))
 	case ending == nil:
 		ending = outOfTurns(r)
 	case ending.Status == run.Succeeded && !r.Status.Ended() && !r.DryRun && r.Plan == "":
-		if ending, err = s.checkSuccess(ctx, r); err != nil {
+		if ending, err = t.checkSuccess(ctx, r); err != nil {
 			return err
 		}
 	}
-	if err := s.publishKey(ctx); err != nil {
+	if err := cmp.Or(t.publishKey(ctx), t.Ledger.DropSessions(ctx, r)); err != nil {
 		return err
 	}
-	state, err := s.Ledger.Update(ctx, task.Run, func(state *run.State) error {
+	r, err = t.Ledger.Update(ctx, task.Run, func(state *run.State) error {
 		state.Finish(*ending)
 		if r := state.Run; !r.Sealed() {
-			r.Seal = evidence.Sign(s.SigningKey, r.ID, r.Chain)
+			r.Seal = evidence.Sign(t.SigningKey, r.ID, r.Chain)
 		}
 		return nil
 	})
 	if err == nil {
-		s.startDeliveries(ctx, state.Run)
+		t.startDeliveries(ctx, r)
 	}
 	return err
 }
@@ -57,16 +61,16 @@ func explain(failure *statemachine.Failure) string {
 }
 
 // checkSuccess holds the model's answer to the agent's success expression.
-func (s *Tasks) checkSuccess(ctx context.Context, r *run.Run) (*run.Ending, error) {
-	setup, err := s.Ledger.Setup(ctx, r.ID)
+func (t *Tasks) checkSuccess(ctx context.Context, r *run.Run) (*run.Ending, error) {
+	setup, err := t.Ledger.Setup(ctx, r.ID)
 	if err != nil || setup.Agent.Success == "" {
 		return r.Ending, err
 	}
-	record, err := s.Ledger.Record(ctx, r.ID, "")
+	record, err := t.Ledger.Record(ctx, r.ID, "")
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Ledger.AddOutput(ctx, record, r.Ending); err != nil {
+	if err := t.Ledger.AddOutput(ctx, record, r.Ending); err != nil {
 		return nil, err
 	}
 	record.Input = setup.Input // whole, however deep
@@ -83,6 +87,6 @@ func (s *Tasks) checkSuccess(ctx context.Context, r *run.Run) (*run.Ending, erro
 	return ending, nil
 }
 
-func (s *Tasks) publishKey(ctx context.Context) error {
-	return s.Ledger.PublishKey(ctx, evidence.FormatKey(s.SigningKey.Public().(ed25519.PublicKey)))
+func (t *Tasks) publishKey(ctx context.Context) error {
+	return t.Ledger.PublishKey(ctx, evidence.FormatKey(t.SigningKey.Public().(ed25519.PublicKey)))
 }

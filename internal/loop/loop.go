@@ -7,8 +7,6 @@ package loop
 import (
 	"context"
 	"crypto/ed25519"
-	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/cordon/cordon/egress"
@@ -25,21 +23,21 @@ import (
 // that its own tasks use.
 type Tasks struct {
 	Ledger *ledger.Ledger
-	Engine engine.Engine // all but request, record_code and the deliveries
+	Engine engine.Engine // think, wait, finish and sweep
 
-	Secrets secret.Source // think, request, deliver
-	Network egress.Policy // think, request, deliver
+	Secrets secret.Source // think, send, deliver
+	Network egress.Policy // think, send, deliver
+
+	Kinds tool.Kinds // think, send
 
 	// For think. Getenv finds a provider's usual key, and is nil on AWS.
 	Providers    map[string]provider.Open
 	ModelNetwork egress.Policy
 	Getenv       func(string) string
-	Preparers    map[string]tool.PrepareFunc
 
-	// For request. Alone says that tasks of one run never overlap, as under the
+	// For send. Alone says that tasks of one run never overlap, as under the
 	// local stack's file lock: a claim found unfinished is then a dead process's.
-	Senders map[string]tool.SendFunc
-	Alone   bool
+	Alone bool
 
 	// For finish and sweep.
 	SigningKey ed25519.PrivateKey
@@ -49,36 +47,30 @@ type Tasks struct {
 }
 
 // Handle is the engine.Handler of every task but code.
-func (s *Tasks) Handle(ctx context.Context, task statemachine.Task) (any, error) {
+func (t *Tasks) Handle(ctx context.Context, task statemachine.Task) (any, error) {
 	switch task.Name {
-	case "think":
-		return s.think(ctx, task)
-	case "time_left":
-		return s.timeLeft(ctx, task)
-	case "await":
-		return nil, s.await(ctx, task)
-	case "request":
-		return nil, s.request(ctx, task)
-	case "record_code":
-		return nil, s.recordCode(ctx, task)
+	case "turn":
+		return nil, t.think(ctx, task, run.CallsPerReply)
+	case "send":
+		return t.send(ctx, task)
+	case "wait":
+		return nil, t.wait(ctx, task)
 	case "finish":
-		return nil, s.finish(ctx, task)
-	case "deliver":
-		return nil, s.deliver(ctx, task)
-	case "give_up":
-		return nil, s.giveUp(ctx, task.Run, task.Delivery)
+		return nil, t.finish(ctx, task)
+	case "deliver", "give_up":
+		return nil, t.deliver(ctx, task)
 	case "sweep":
 		if task.Run != "" {
-			return nil, s.Reconcile(ctx, task.Run)
+			return nil, t.Reconcile(ctx, task.Run)
 		}
-		return nil, s.Sweep(ctx)
+		return nil, t.Sweep(ctx)
 	}
-	return nil, fmt.Errorf("there is no task named %q", task.Name)
+	return t.format1(ctx, task)
 }
 
-func (s *Tasks) sleep(ctx context.Context, d time.Duration) error {
-	if s.Sleep != nil {
-		return s.Sleep(ctx, d)
+func (t *Tasks) sleep(ctx context.Context, d time.Duration) error {
+	if t.Sleep != nil {
+		return t.Sleep(ctx, d)
 	}
 	select {
 	case <-ctx.Done():
@@ -90,18 +82,11 @@ func (s *Tasks) sleep(ctx context.Context, d time.Duration) error {
 
 // insist repeats a store operation whose failure would lose what only this
 // process knows, such as the outcome of a send.
-func (s *Tasks) insist(ctx context.Context, operation func() error) (err error) {
+func (t *Tasks) insist(ctx context.Context, operation func() error) (err error) {
 	for _, wait := range []time.Duration{50 * time.Millisecond, 500 * time.Millisecond, 2 * time.Second} {
-		if err = operation(); err == nil || s.sleep(ctx, wait) != nil {
+		if err = operation(); err == nil || t.sleep(ctx, wait) != nil {
 			return err
 		}
 	}
 	return operation()
-}
-
-// startDeliveries never fails the run: the sweep starts whatever is lost here.
-func (s *Tasks) startDeliveries(ctx context.Context, r *run.Run) {
-	if err := engine.StartDeliveries(ctx, s.Engine, r); err != nil {
-		slog.WarnContext(ctx, "delivery not started", "run", r.ID, "error", err)
-	}
 }

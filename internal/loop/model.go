@@ -29,49 +29,49 @@ const (
 )
 
 // CheckModel says what must be set before the model can be asked. It opens no socket.
-func (s *Tasks) CheckModel(ctx context.Context, model agent.Model) error {
-	vault := secret.NewVault(s.Secrets)
-	key, err := s.modelKey(ctx, model, vault)
+func (t *Tasks) CheckModel(ctx context.Context, model agent.Model) error {
+	vault := secret.NewVault(t.Secrets)
+	key, err := t.modelKey(ctx, model, vault)
 	if err == nil {
-		_, err = s.openModel(ctx, model, key)
+		_, err = t.openModel(ctx, model, key)
 	}
 	return err
 }
 
-func (s *Tasks) modelKey(ctx context.Context, model agent.Model, vault *secret.Vault) (key string, err error) {
+func (t *Tasks) modelKey(ctx context.Context, model agent.Model, vault *secret.Vault) (key string, err error) {
 	key, err = vault.Expand(ctx, model.APIKey)
-	if variable := provider.UsualKeyVariable(model); model.APIKey == "" && variable != "" && s.Getenv != nil {
-		key = s.Getenv(variable)
+	if variable := provider.UsualKeyVariable(model); model.APIKey == "" && variable != "" && t.Getenv != nil {
+		key = t.Getenv(variable)
 		vault.Remember(key)
 	}
 	return key, err
 }
 
-func (s *Tasks) openModel(ctx context.Context, model agent.Model, key string) (provider.Provider, error) {
-	open, ok := s.Providers[model.Provider]
+func (t *Tasks) openModel(ctx context.Context, model agent.Model, key string) (provider.Provider, error) {
+	open, ok := t.Providers[model.Provider]
 	if !ok {
 		return nil, fmt.Errorf("this stack has no provider named %q", model.Provider)
 	}
-	return open(ctx, model, provider.Env{Network: s.ModelNetwork, Key: key})
+	return open(ctx, model, provider.Env{Network: t.ModelNetwork, Key: key})
 }
 
 // ask returns the model's reply, or the run's ending if there will be none.
 // An error means that the task should be run again.
-func (s *Tasks) ask(task context.Context, runID string, model agent.Model, request provider.Request) (provider.Reply, *run.Ending, error) {
-	vault := secret.NewVault(s.Secrets)
-	key, err := s.modelKey(task, model, vault)
+func (t *Tasks) ask(task context.Context, runID string, model agent.Model, request provider.Request) (provider.Reply, *run.Ending, error) {
+	vault := secret.NewVault(t.Secrets)
+	key, err := t.modelKey(task, model, vault)
 	if _, missing := errors.AsType[*secret.MissingError](err); err != nil && !missing {
 		return provider.Reply{}, nil, err
 	}
 	var client provider.Provider
 	if err == nil {
-		client, err = s.openModel(task, model, key)
+		client, err = t.openModel(task, model, key)
 	}
 	if err != nil {
 		return provider.Reply{}, run.Failure("model_not_configured", vault.ScrubString(err.Error())), nil
 	}
 
-	ctx, stop := s.untilCancelled(task, runID)
+	ctx, stop := t.untilCancelled(task, runID)
 	defer stop()
 	for attempt := 1; ; attempt++ {
 		reply, failure := complete(ctx, client, cmp.Or(model.Timeout.Duration, 5*time.Minute), request)
@@ -80,7 +80,7 @@ func (s *Tasks) ask(task context.Context, runID string, model agent.Model, reque
 		}
 		if wait, ok := retryDelay(failure, attempt); ok && ctx.Err() == nil {
 			slog.WarnContext(ctx, "model will be asked again", "run", runID, "cause", failure.Kind, "wait", wait.String())
-			if s.sleep(ctx, wait) == nil {
+			if t.sleep(ctx, wait) == nil {
 				continue
 			}
 		}
@@ -135,7 +135,7 @@ func describe(failure *provider.Error, attempts int) string {
 
 // untilCancelled returns a context that ends when the run is cancelled, or
 // shortly before the function would be killed.
-func (s *Tasks) untilCancelled(parent context.Context, runID string) (context.Context, func()) {
+func (t *Tasks) untilCancelled(parent context.Context, runID string) (context.Context, func()) {
 	var ctx context.Context
 	var cancel context.CancelFunc
 	if deadline, ok := parent.Deadline(); ok && time.Until(deadline) > 2*saveMargin {
@@ -151,7 +151,7 @@ func (s *Tasks) untilCancelled(parent context.Context, runID string) (context.Co
 			case <-ctx.Done():
 				return
 			case <-tick:
-				if r, err := s.Ledger.Run(ctx, runID); err == nil && r.Stopping() {
+				if r, err := t.Ledger.Run(ctx, runID); err == nil && r.Stopping() {
 					cancel()
 				}
 			}

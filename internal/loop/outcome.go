@@ -66,10 +66,9 @@ func scrub(o tool.Outcome, vault *secret.Vault) tool.Outcome {
 }
 
 // keep stores the large parts of an outcome, and abridges it for the record.
-func (s *Tasks) keep(ctx context.Context, r *run.Run, harmless bool, o tool.Outcome) (kept run.Receipt, err error) {
+func (s *sender) keep(ctx context.Context, o tool.Outcome) (kept run.Receipt, err error) {
 	const maxAddresses, maxAttachments = 32, 16
 	o.Attachments = o.Attachments[:min(len(o.Attachments), maxAttachments)]
-	o = withinQuota(r, harmless, o)
 	kept = run.Receipt{Status: run.CallUnknown, Reason: o.Reason}
 	switch o.Status {
 	case tool.Succeeded, tool.Failed, tool.Denied:
@@ -78,23 +77,23 @@ func (s *Tasks) keep(ctx context.Context, r *run.Run, harmless bool, o tool.Outc
 	result := &kept.Result
 	result.Addresses, result.Redirects = o.Addresses[:min(len(o.Addresses), maxAddresses)], o.Redirects
 	if o.Session != nil {
-		if kept.Session, err = s.Ledger.SaveValue(ctx, r.ID, o.Session, run.BytesForm); err != nil {
+		if kept.Session, err = s.Ledger.SaveValue(ctx, s.head.ID, o.Session, run.BytesForm); err != nil {
 			return kept, err
 		}
 	}
 	for _, a := range o.Attachments {
-		value, err := s.Ledger.SaveValue(ctx, r.ID, a.Data, run.BytesForm)
+		value, err := s.Ledger.SaveValue(ctx, s.head.ID, a.Data, run.BytesForm)
 		if err != nil {
 			return kept, err
 		}
 		result.Attachments = append(result.Attachments, run.Artifact{Value: value, MediaType: a.MediaType, Form: run.BytesForm})
 	}
-	return kept, s.keepMembers(ctx, r.ID, o, result)
+	return kept, s.keepMembers(ctx, o, result)
 }
 
 // withinQuota drops a result that the run has no room for. A write keeps its
 // status, since it has taken effect all the same.
-func withinQuota(r *run.Run, harmless bool, o tool.Outcome) tool.Outcome {
+func (s *sender) withinQuota(harmless bool, o tool.Outcome) tool.Outcome {
 	size := len(o.Result)
 	for _, a := range o.Attachments {
 		size += len(a.Data)
@@ -102,7 +101,8 @@ func withinQuota(r *run.Run, harmless bool, o tool.Outcome) tool.Outcome {
 	if o.Artifact != nil {
 		size += len(o.Artifact.Data)
 	}
-	if problem := r.CheckRoom(size); problem != nil {
+	if problem := s.head.CheckRoom(size, int(s.kept.Add(int64(size)))-size); problem != nil {
+		s.kept.Add(-int64(size))
 		o.Result, o.Artifact, o.Attachments = json.RawMessage("{}"), nil, nil
 		if o.Reason = strings.TrimSpace("The result was not kept: " + problem.Error() + ". " + o.Reason); harmless {
 			o.Status = tool.Failed
@@ -112,14 +112,14 @@ func withinQuota(r *run.Run, harmless bool, o tool.Outcome) tool.Outcome {
 }
 
 // keepMembers stores each member that the model sees only a sample of, so that code can read it.
-func (s *Tasks) keepMembers(ctx context.Context, runID string, o tool.Outcome, result *run.Result) (err error) {
+func (s *sender) keepMembers(ctx context.Context, o tool.Outcome, result *run.Result) (err error) {
 	var members map[string]json.RawMessage
 	if json.Unmarshal(o.Result, &members) != nil || members == nil {
 		return nil //nolint:nilerr // no server answered
 	}
 	save := func(field, mediaType string, data []byte, form run.Form) (run.Artifact, error) {
 		delete(members, field)
-		value, err := s.Ledger.SaveArtifact(ctx, runID, data, form)
+		value, err := s.Ledger.SaveArtifact(ctx, s.head.ID, data, form)
 		return run.Artifact{Value: value, MediaType: mediaType, Field: field, Form: form}, err
 	}
 	if a := o.Artifact; a != nil {
@@ -141,7 +141,7 @@ func (s *Tasks) keepMembers(ctx context.Context, runID string, o tool.Outcome, r
 		}
 	}
 	result.Shown = run.JSON(members)
-	result.Envelope, err = s.Ledger.SaveValue(ctx, runID, result.Shown, run.BytesForm)
+	result.Envelope, err = s.Ledger.SaveValue(ctx, s.head.ID, result.Shown, run.BytesForm)
 	for _, a := range result.Members() {
 		result.Shown = run.WithMember(result.Shown, a.Field, a.Show(a.Form))
 	}

@@ -16,78 +16,73 @@ import (
 	"github.com/cordon/cordon/statemachine"
 )
 
-// think takes one turn, unless it is stored already, and returns its calls.
-func (s *Tasks) think(ctx context.Context, task statemachine.Task) (statemachine.Thought, error) {
-	thought := statemachine.Thought{Calls: []statemachine.Call{}}
-	state, err := s.Ledger.State(ctx, task.Run)
-	if err != nil {
-		return thought, err
+// think takes one turn, unless it is stored already. Up to perReply of its calls may run.
+func (t *Tasks) think(ctx context.Context, task statemachine.Task, perReply int) error {
+	handle := t.Ledger.Open(task.Run, 0)
+	var state *run.State // nothing changes it until the Update below
+	if err := handle.Look(ctx, func(s *run.State) { state = s }); err != nil {
+		return err
 	}
-	setup, err := s.Ledger.Setup(ctx, task.Run)
-	if err != nil {
-		return thought, err
-	}
-	if isDue(state, task.Turn) {
-		take := s.modelTurn
-		if state.Run.Plan != "" {
-			take = s.planTurn
-		}
-		change, err := take(ctx, state, setup)
+	r := state.Run
+	if r.Turn == task.Turn-1 && state.Next() == nil && !r.Stopping() {
+		setup, err := t.Ledger.Setup(ctx, task.Run)
 		if err != nil {
-			return thought, err
+			return err
 		}
-		err = s.insist(ctx, func() (err error) {
-			state, err = s.Ledger.Update(ctx, task.Run, func(latest *run.State) error {
+		var change func(*run.State)
+		if r.Plan != "" {
+			change, err = t.planTurn(ctx, r, setup)
+		} else {
+			change, err = t.modelTurn(ctx, state, setup, perReply)
+		}
+		if err != nil {
+			return err
+		}
+		err = t.insist(ctx, func() error {
+			return handle.Update(ctx, func(latest *run.State) error {
 				// A reply that arrives after a cancel is still paid for, and recorded.
-				if latest.Run.Turn == task.Turn-1 && latest.Run.Ending == nil {
+				if r = latest.Run; r.Turn == task.Turn-1 && r.Ending == nil {
 					change(latest)
 				}
 				return nil
 			})
-			return err
 		})
 		if err != nil {
-			return thought, err
+			return err
 		}
 	}
-	if state.Run.Turn != task.Turn || state.Run.Stopping() {
-		return thought, nil
-	}
-
-	thought.More = true
-	for _, c := range state.Calls {
-		if c.Route != "" {
-			thought.Calls = append(thought.Calls, statemachine.Call{ID: c.ID, Route: c.Route})
-		}
-	}
-	s.startDeliveries(ctx, state.Run)
-	return thought, s.stageCode(ctx, state, setup, "")
-}
-
-func isDue(s *run.State, turn int) bool {
-	return s.Run.Turn == turn-1 && s.Next() == nil && !s.Run.Stopping()
+	t.startDeliveries(ctx, r)
+	return nil
 }
 
 func endWith(ending *run.Ending) func(*run.State) {
 	return func(s *run.State) { s.Run.Ending = ending }
 }
 
-// modelTurn asks the model, gates its calls, and returns the change that stores all that.
-func (s *Tasks) modelTurn(ctx context.Context, state *run.State, setup *run.Setup) (func(*run.State), error) {
+func (t *Tasks) admit(ctx context.Context, r *run.Run, setup *run.Setup, drafts []gate.Draft) ([]*run.Call, error) {
+	if len(drafts) == 0 {
+		return nil, nil
+	}
+	g := gate.Gate{Ledger: t.Ledger, Kinds: t.Kinds, Network: t.Network}
+	return g.Admit(ctx, gate.Origin{Run: r, Setup: setup, Turn: r.Turn + 1}, drafts)
+}
+
+// modelTurn asks the model, admits its calls, and returns the change that stores all that.
+func (t *Tasks) modelTurn(ctx context.Context, state *run.State, setup *run.Setup, perReply int) (func(*run.State), error) {
 	r := state.Run
 	if ending := overBudget(setup.Agent.Budget, r.Usage); ending != nil {
 		return endWith(ending), nil
 	}
-	request, told, err := s.conversation(ctx, state, setup)
+	request, told, err := t.conversation(ctx, state, setup)
 	if err != nil {
 		return nil, err
 	}
 	// The conversation is not counted: it would be held for as long as the model takes.
 	ctx, end := budget.Begin(ctx)
 	defer end()
-	turn := run.Turn{Number: r.Turn + 1, StartedAt: s.Ledger.Now()}
+	turn := run.Turn{Number: r.Turn + 1, StartedAt: t.Ledger.Now()}
 	began := time.Now()
-	reply, ending, err := s.ask(ctx, r.ID, setup.Agent.Model, request)
+	reply, ending, err := t.ask(ctx, r.ID, setup.Agent.Model, request)
 	if err != nil || ending != nil {
 		return endWith(ending), err
 	}
@@ -96,21 +91,38 @@ func (s *Tasks) modelTurn(ctx context.Context, state *run.State, setup *run.Setu
 
 	exchange := run.Exchange{Told: told, Message: reply.Message}
 	if len(reply.Calls) == 0 || reply.Stop == provider.Refused {
-		if ending, exchange.Feedback, err = s.conclude(ctx, r, setup, reply); err != nil {
+		if ending, exchange.Feedback, err = t.conclude(ctx, r, setup, reply); err != nil {
 			return nil, err
 		}
 	}
-	calls, err := s.gateCalls(ctx, r, setup, reply)
-	if err != nil {
-		return nil, err
+	drafts := make([]gate.Draft, len(reply.Calls))
+	for i, use := range reply.Calls {
+		c := run.Call{ID: run.CallID(turn.Number, i+1), Turn: turn.Number, ProviderID: use.ID, Tool: text.Cut(use.Name, 128), Effect: tool.None}
+		c.Status, c.Reason = heldBack(r, setup, reply.Stop, i, perReply)
+		drafts[i] = gate.Draft{Call: c, Written: append([]byte{}, use.Arguments...)}
 	}
-	if len(calls) > run.MaxCalls {
-		calls, turn.Overflow = calls[:run.MaxCalls], calls[run.MaxCalls:]
-	}
+	calls, err := t.admit(ctx, r, setup, drafts)
 	return func(s *run.State) {
 		s.AddReply(turn, exchange, calls)
 		s.Run.Ending = ending
-	}, nil
+	}, err
+}
+
+// heldBack returns how a call ends if it is not to be run, whatever it asks for.
+func heldBack(r *run.Run, setup *run.Setup, stop provider.Stop, position, perReply int) (run.CallStatus, string) {
+	switch {
+	case stop == provider.Truncated:
+		return run.CallInvalid, "Not run: the reply was cut off at its token limit. Make the call again, with less in one reply."
+	case stop != provider.Complete:
+		return run.CallInvalid, "Not run: the reply was " + string(stop) + ". Make the call again."
+	case r.Turn+1 >= r.MaxTurns:
+		return run.CallSkipped, "Not run: this was the last allowed turn."
+	case r.CallsMade+position >= setup.Agent.CallLimit():
+		return run.CallSkipped, fmt.Sprintf("Not run: this run has made all of its %d calls (max_calls). Answer now, and say what is left undone.", setup.Agent.CallLimit())
+	case position >= perReply:
+		return run.CallSkipped, fmt.Sprintf("Not run: a reply may have %d calls. Make it again in the next.", perReply)
+	}
+	return run.CallPending, ""
 }
 
 func overBudget(limit agent.Budget, used run.Usage) *run.Ending {
@@ -133,63 +145,4 @@ func usageOf(u provider.Usage, price *agent.Price) run.Usage {
 		usage.USD = (float64(usage.InputTokens)*price.Input + float64(usage.OutputTokens)*price.Output) / 1e6
 	}
 	return usage
-}
-
-func (s *Tasks) gateCalls(ctx context.Context, r *run.Run, setup *run.Setup, reply provider.Reply) ([]*run.Call, error) {
-	if len(reply.Calls) == 0 {
-		return nil, nil
-	}
-	turn := r.Turn + 1
-	g := gate.Gate{Ledger: s.Ledger, Preparers: s.Preparers, Network: s.Network}
-	pass, err := g.Begin(ctx, r, setup, turn)
-	if err != nil {
-		return nil, err
-	}
-	calls := make([]*run.Call, len(reply.Calls))
-	for i, asked := range reply.Calls {
-		c := &run.Call{ID: run.CallID(turn, i+1), Turn: turn, ProviderID: asked.ID, Tool: text.Cut(asked.Name, 128), Effect: tool.None}
-		calls[i] = c
-		// Calls a little past the limit are prepared only to record their effect.
-		if i < 4*run.MaxCalls {
-			if err := pass.Prepare(ctx, c, []byte(asked.Arguments)); err != nil {
-				return nil, err
-			}
-		}
-		if status, reason := heldBack(r, reply.Stop, i); status != "" {
-			c.Status, c.Reason, c.Verdict = status, reason, nil
-		} else if !c.Status.Ended() {
-			route(r, c)
-		}
-		pass.Passed(c)
-	}
-	return calls, nil
-}
-
-// heldBack returns how a call ends if it is not to be run, whatever it asks for.
-func heldBack(r *run.Run, stop provider.Stop, position int) (run.CallStatus, string) {
-	switch {
-	case stop == provider.Truncated:
-		return run.CallInvalid, "Not run: the reply was cut off at its token limit. Make the call again, with less in one reply."
-	case stop != provider.Complete:
-		return run.CallInvalid, "Not run: the reply was " + string(stop) + ". Make the call again."
-	case r.Turn+1 >= r.MaxTurns:
-		return run.CallSkipped, "Not run: this was the last allowed turn."
-	case position >= run.MaxCalls:
-		return run.CallSkipped, fmt.Sprintf("Not run: a turn may have %d calls. Make it again in the next.", run.MaxCalls)
-	}
-	return "", ""
-}
-
-// route sends a call that the gate did not deny down its branch of the Map.
-func route(r *run.Run, c *run.Call) {
-	switch {
-	case c.Effect == tool.None:
-		c.Route = statemachine.RouteCode
-	case r.DryRun && (c.Effect != tool.Read || !r.AllowReads || !c.Verdict.Allows()):
-		c.Status, c.Reason = run.CallPreviewed, run.PreviewReason
-	case c.Verdict.Allows():
-		c.Route = statemachine.RouteRequest
-	default:
-		c.Route = statemachine.RouteApproval
-	}
 }

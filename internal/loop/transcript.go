@@ -4,16 +4,18 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/provider"
 )
 
 // conversation returns the next request to the model, and the reports in it
 // that the model has not heard before.
-func (s *Tasks) conversation(ctx context.Context, state *run.State, setup *run.Setup) (provider.Request, []run.Report, error) {
-	request := provider.Request{System: setup.System, Prompt: setup.Opening}
+func (t *Tasks) conversation(ctx context.Context, state *run.State, setup *run.Setup) (provider.Request, []run.Report, error) {
+	request := provider.Request{System: setup.System, Prompt: setup.Opening + setup.Briefing}
 	for _, def := range setup.Definitions {
 		request.Tools = append(request.Tools, provider.Tool{Name: def.Name, Description: def.Description, Schema: def.Schema})
 	}
@@ -21,7 +23,7 @@ func (s *Tasks) conversation(ctx context.Context, state *run.State, setup *run.S
 	if r.Turn == 0 {
 		return request, nil, nil
 	}
-	exchanges, err := s.Ledger.Transcript(ctx, r.ID)
+	exchanges, err := t.Ledger.Transcript(ctx, r.ID)
 	if err != nil {
 		return request, nil, err
 	}
@@ -29,17 +31,13 @@ func (s *Tasks) conversation(ctx context.Context, state *run.State, setup *run.S
 		return request, nil, fmt.Errorf("run %s has %d turns, but only %d could be read", r.ID, r.Turn, len(exchanges))
 	}
 
-	calls := state.Calls
-	if len(calls) == run.MaxCalls {
-		last, err := s.Ledger.Turn(ctx, r.ID, r.Turn)
-		if err != nil {
-			return request, nil, err
-		}
-		calls = append(calls[:len(calls):len(calls)], last.Overflow...)
-	}
 	var news []run.Report
-	for _, c := range calls {
-		news = append(news, report(c))
+	for i, c := range state.Calls {
+		var last string
+		if i == len(state.Calls)-1 {
+			last = lastTurnNote(r, r.Turn+1)
+		}
+		news = append(news, report(c, setup, last))
 	}
 
 	for i, exchange := range exchanges[:r.Turn] {
@@ -48,8 +46,8 @@ func (s *Tasks) conversation(ctx context.Context, state *run.State, setup *run.S
 			told = exchanges[i+1].Told
 		}
 		turn := provider.Turn{Message: exchange.Message, Feedback: exchange.Feedback}
-		for _, t := range told {
-			turn.Results = append(turn.Results, provider.Result(t))
+		for _, report := range told {
+			turn.Results = append(turn.Results, provider.Result(report))
 		}
 		request.Turns = append(request.Turns, turn)
 	}
@@ -58,7 +56,7 @@ func (s *Tasks) conversation(ctx context.Context, state *run.State, setup *run.S
 
 // report puts a call's outcome in words for the model. What a tool said stays
 // inside "result", so it cannot pass for the runtime's own status.
-func report(c *run.Call) run.Report {
+func report(c *run.Call, setup *run.Setup, lastNote string) run.Report {
 	said := struct {
 		ID     string          `json:"id"`
 		Status run.CallStatus  `json:"status"`
@@ -92,9 +90,24 @@ func report(c *run.Call) run.Report {
 			id += "/" + a.Field
 		}
 		if a.Abridged(a.Form) {
-			notes = append(notes, fmt.Sprintf(`The %s is %d bytes, and you see only a sample. Code that lists "%s" in artifacts reads all of it as artifacts["%[3]s"].`, a.Field, a.Size, id))
+			notes = append(notes, fmt.Sprintf("The %s is %d bytes, and you see only a sample. %s", a.Field, a.Size, largeAdvice(setup, id)))
 		}
 	}
-	said.Note = strings.Join(notes, " ")
+	said.Note = strings.TrimSpace(strings.Join(append(notes, lastNote), " "))
 	return run.Report{CallID: c.ProviderID, Text: string(run.JSON(said)), IsError: isError}
+}
+
+// largeAdvice offers only what this agent can do.
+func largeAdvice(setup *run.Setup, id string) string {
+	if slices.ContainsFunc(setup.Agent.Tools, func(t agent.Tool) bool { return t.Type == agent.CodeExecution }) {
+		return fmt.Sprintf(`Code that lists "%s" in artifacts reads all of it as artifacts["%[1]s"].`, id)
+	}
+	return fmt.Sprintf("You cannot read the rest. Ask for less, such as a smaller page or fewer fields: up to %d KB is shown whole.", run.MaxInline>>10)
+}
+
+func lastTurnNote(r *run.Run, nextTurn int) string {
+	if nextTurn < r.MaxTurns {
+		return ""
+	}
+	return "Your next reply is your last, and calls in it will not run. Give your answer, and say what is left undone."
 }

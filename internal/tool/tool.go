@@ -24,7 +24,7 @@ const (
 	// some hundreds of bytes, however few it had as text.
 	MaxValues = 500_000
 
-	// SendTimeout bounds one Send. A browser call gets twice as long, to start Chromium.
+	// SendTimeout bounds one Send, unless its entry or its Kind says otherwise.
 	SendTimeout = 30 * time.Second
 )
 

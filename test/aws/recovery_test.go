@@ -53,8 +53,8 @@ func (s *stack) ledger() *ledger.Ledger {
 // parked waits until a call's task token is stored.
 func (s *stack) parked(t *testing.T, id, call string) {
 	eventually(t, "the run waits on a token", func() bool {
-		stored, err := s.ledger().Call(t.Context(), id, call)
-		return err == nil && stored.Approval != nil && len(stored.Approval.TaskTokens) > 0
+		tokens, _, err := s.ledger().Tokens(t.Context(), id)
+		return err == nil && len(tokens) > 0
 	})
 }
 

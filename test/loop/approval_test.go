@@ -59,9 +59,9 @@ func TestSafeModeOverridesWhatAllowsAWrite(t *testing.T) {
 
 func TestOnlyTheStoreCanApprove(t *testing.T) {
 	detours := map[string]func(w *world, task statemachine.Task, result any) (any, error){
-		"the call takes the ungated branch": func(_ *world, _ statemachine.Task, result any) (any, error) {
-			if thought, ok := result.(statemachine.Thought); ok && len(thought.Calls) > 0 {
-				thought.Calls[0].Route = statemachine.RouteRequest
+		"the machine is told not to wait": func(_ *world, _ statemachine.Task, result any) (any, error) {
+			if sent, ok := result.(statemachine.Sent); ok && sent.Next == statemachine.NextWait {
+				result = statemachine.Sent{Next: statemachine.NextSend}
 			}
 			return result, nil
 		},
@@ -69,7 +69,7 @@ func TestOnlyTheStoreCanApprove(t *testing.T) {
 			return result, w.engine.Wake(ctx, task.Token)
 		},
 		"the wait fails": func(_ *world, task statemachine.Task, result any) (any, error) {
-			if task.Name == "await" {
+			if task.Name == "wait" {
 				return nil, errors.New("broken")
 			}
 			return result, nil
@@ -82,6 +82,7 @@ func TestOnlyTheStoreCanApprove(t *testing.T) {
 			w.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
 				result, err := handle(ctx, task)
 				w.check(err)
+				w.pass(time.Hour)
 				return detour(w, task, result)
 			}
 			w.expect(w.start(), run.Succeeded, run.CallExpired)
@@ -230,8 +231,8 @@ func TestDecisionBeforeTheToken(t *testing.T) {
 	w := newWorld(t)
 	w.says(calls(refund(500)), done)
 	w.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
-		if task.Name == "await" {
-			w.check(w.answer(&run.Record{ID: task.Run}, task.Call, service.Answer{Decision: run.Approve}))
+		if task.Name == "wait" {
+			w.check(w.answer(&run.Record{ID: task.Run}, "t1c1", service.Answer{Decision: run.Approve}))
 		}
 		return handle(ctx, task)
 	}
@@ -309,12 +310,12 @@ func FuzzLink(f *testing.F) {
 	id, token := r.Calls[0].Approval.ID, path.Base(r.Calls[0].Approval.URL)
 	for _, seed := range [][2]string{
 		{id, token}, {id, ""}, {id, token[1:]}, {id, token + "A"}, {id, strings.ToLower(token)}, {id + "\n", token},
-		{r.Calls[1].Approval.ID, token}, {strings.Replace(id, "t1c1", "t01c1", 1), token}, {r.ID, token}, {"", ""},
+		{r.Calls[1].Approval.ID, token}, {strings.Replace(id, "t1c1", "t01c1", 1), token}, {r.ID, token}, {r.Batch.ID, token}, {r.Batch.ID, ""}, {id, path.Base(r.Batch.URL)}, {"", ""},
 	} {
 		f.Add(seed[0], seed[1])
 	}
 	f.Fuzz(func(t *testing.T, triedID, triedToken string) {
-		_, err := w.service.OpenLink(ctx, triedID, triedToken)
+		_, err := w.service.OpenLink(ctx, triedID, triedToken, "")
 		refusal, _ := errors.AsType[*service.Error](err)
 		if right := triedID == id && triedToken == token; right != (err == nil) || !right && refusal.Status != http.StatusNotFound {
 			t.Fatalf("link %q %q gave %v", triedID, triedToken, err)

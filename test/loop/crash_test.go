@@ -57,7 +57,7 @@ func newTrial(t *testing.T, pay, hooks *server, seed uint64) *trial {
 	tr.ledger.Store, tr.ledger.Blobs = faulty, faulty
 	tr.steps.Engine = faultyEngine{tr.engine, &tr.chaos}
 	tr.service.Engine = tr.steps.Engine
-	tr.steps.Senders[agent.APICall] = tr.send
+	tr.sendWith(tr.send)
 	// Longer steps than a real wait's, so that waiting out a claim takes few polls.
 	tr.steps.Sleep = func(_ context.Context, d time.Duration) error { tr.pass(max(d, 8*time.Second)); return nil }
 	tr.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {

@@ -124,10 +124,10 @@ func TestStateMachineHoldsTheCap(t *testing.T) {
 		w := newWorld(t)
 		turns := 0
 		w.around = func(_ context.Context, task statemachine.Task, _ engine.Handler) (any, error) {
-			if task.Name == "think" {
+			if task.Name == "turn" {
 				turns++
 			}
-			return statemachine.Thought{More: true, Calls: []statemachine.Call{}}, nil
+			return statemachine.Sent{Next: statemachine.NextThink}, nil
 		}
 		w.check(w.engine.StartRun(ctx, statemachine.RunInput{Run: "any", MaxTurns: asked}))
 		if w.settle(); turns != want {
@@ -136,28 +136,88 @@ func TestStateMachineHoldsTheCap(t *testing.T) {
 	}
 }
 
+func TestStateMachineHoldsTheCapOnSteps(t *testing.T) {
+	w, steps := newWorld(t), -1
+	w.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
+		if task.Name != "send" {
+			return handle(ctx, task)
+		}
+		steps++
+		return statemachine.Sent{Next: statemachine.NextSend}, nil
+	}
+	w.says(calls(get("/a")))
+	r := w.start()
+	if w.expect(r, run.Failed, run.CallSkipped); steps != statemachine.MaxSteps || r.Error.Code != "step_limit" {
+		t.Errorf("after %d steps it ended with %+v", steps, r.Error)
+	}
+}
+
+func reads(n int) (many []provider.ToolUse) {
+	for i := range n {
+		many = append(many, get(fmt.Sprint("/", i)))
+	}
+	return many
+}
+
 func TestTransitionsOfATurn(t *testing.T) {
-	for _, c := range []provider.ToolUse{get("/a"), javascript("1")} {
+	for want, list := range map[string][]provider.ToolUse{
+		"Think Send Route NextTurn":                          append(reads(30), refund(1), get("/a"), refund(2)),
+		"Think Send Route Code NextStep Send Route NextTurn": {get("/a"), javascript("1"), get("/b")},
+	} {
 		w := newWorld(t)
-		w.says(calls(c), done)
-		w.expect(w.start(), run.Succeeded, run.CallSucceeded)
+		w.says(calls(list...), done)
+		w.start(ungated)
 		visited := w.visited.all()
-		if turn := visited[slices.Index(visited, "Think") : slices.Index(visited, "NextTurn")+1]; len(turn) > 7 {
-			t.Errorf("a turn took %v", turn)
+		if got := strings.Join(visited[1:slices.Index(visited, "NextTurn")+1], " "); got != want {
+			t.Errorf("a turn took %s, want %s", got, want)
 		}
 	}
 }
 
-func TestCallsPastSixteenAreSkipped(t *testing.T) {
+func TestCallsPastAReplysBoundAreSkipped(t *testing.T) {
 	eachProvider(t, func(w *world, name string) {
-		var many []provider.ToolUse
-		for i := range 18 {
-			many = append(many, get(fmt.Sprint("/", i)))
-		}
-		w.imitate(name, calls(many...), done)
-		w.expect(w.start(), run.Succeeded, append(slices.Repeat([]run.CallStatus{run.CallSucceeded}, 16), run.CallSkipped, run.CallSkipped)...)
-		w.expectIn(w.told(1)[17].Text, "t1c18", "16 calls")
+		w.imitate(name, calls(reads(130)...), done)
+		w.expect(w.start(), run.Succeeded, append(slices.Repeat([]run.CallStatus{run.CallSucceeded}, 128), run.CallSkipped, run.CallSkipped)...)
+		w.expectIn(w.told(1)[129].Text, "t1c130", "128 calls")
 	})
+}
+
+func TestMaxCalls(t *testing.T) {
+	w := newWorld(t)
+	w.says(calls(get("/a"), call("nothing", "{}")), calls(get("/b"), refund(1)), calls(get("/c")), done)
+	w.expect(w.start(ungated, "max_calls: 3"), run.Succeeded, run.CallSucceeded, run.CallInvalid, run.CallSucceeded, run.CallSkipped, run.CallSkipped)
+	w.expectSent("GET /v1/a", "GET /v1/b")
+	w.expectIn(w.told(2)[1].Text, "all of its 3 calls")
+}
+
+func TestTheModelIsToldWhereItStands(t *testing.T) {
+	eachProvider(t, func(w *world, name string) {
+		w.pay.answer("/v1/large", http.StatusOK, `"`+strings.Repeat("x", run.MaxInline)+`"`)
+		w.imitate(name, calls(get("/large")), calls(get("/a"), get("/b")), done, done)
+		w.start("max_turns: 3", "max_calls: 50")
+		w.expectIn(w.model.Requests()[0].Prompt, "Monday 2030-01-07", "3 replies", "50 tool calls")
+		w.expectIn(w.told(1)[0].Text, "Code that lists")
+		const last = "Your next reply is your last"
+		if w.expectIn(w.told(2)[1].Text, last); strings.Contains(w.told(1)[0].Text+w.told(2)[0].Text, last) {
+			w.Errorf("it was told %+v and %+v", w.told(1), w.told(2))
+		}
+
+		w.pass(48 * time.Hour)
+		w.startAs(admin, service.Options{})
+		if requests := w.model.Requests(); requests[0].System != requests[3].System || requests[0].Prompt == requests[3].Prompt {
+			w.Error("the date must be in the prompt, and not in the system prompt, which is cached")
+		}
+	})
+}
+
+func TestAnAgentWithoutCodeIsToldToAskForLess(t *testing.T) {
+	w := newWorld(t)
+	w.pay.answer("/v1/large", http.StatusOK, `"`+strings.Repeat("x", run.MaxInline)+`"`)
+	w.says(calls(get("/large")), done)
+	_, err := w.service.PushAgent(ctx, admin, w.parse(strings.Replace(w.file(), "  - type: code_execution\n", "", 1)))
+	w.check(err)
+	w.startAs(admin, service.Options{})
+	w.expectIn(w.told(1)[0].Text, "Ask for less")
 }
 
 // The store and the engine enforce DynamoDB's and Step Functions' limits.

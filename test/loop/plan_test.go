@@ -143,10 +143,10 @@ func TestWhoMayApplyAndWhen(t *testing.T) {
 
 func TestDryRunAsksNoServerForItsTools(t *testing.T) {
 	w, listings := newWorld(t), 0
-	w.service.Definers[agent.MCP] = func(context.Context, agent.Tool, tool.Env) (tool.Catalog, error) {
+	w.service.Kinds[agent.MCP] = tool.Kind{Remote: true, Define: func(context.Context, agent.Tool, tool.Env) (tool.Catalog, error) {
 		listings++
 		return tool.Catalog{}, nil
-	}
+	}}
 	const server = "  - {type: mcp, name: issues, url: $PAY/mcp}"
 	inline := service.NewRun{Inline: w.parse(w.file(server)), Options: service.Options{Prompt: "Go.", DryRun: true}}
 	_, err := w.service.StartRun(ctx, admin, inline)

@@ -73,7 +73,7 @@ func TestNothingIsSentWithoutTheDecisionThatItNeeds(t *testing.T) {
 				rules = append(rules, fmt.Sprintf("{when: %q, then: %s}", a.when[i].cel, a.then[i]))
 			}
 			approval := map[bool]string{true: "never", false: "required"}[a.never]
-			w.push("    approval: "+approval, "    rules: ["+strings.Join(rules, ", ")+"]", fmt.Sprint("safe_mode: ", a.safe))
+			w.push("    concurrency: 1", "    approval: "+approval, "    rules: ["+strings.Join(rules, ", ")+"]", fmt.Sprint("safe_mode: ", a.safe))
 			options := pick(random, service.Options{}, service.Options{}, service.Options{SafeMode: new(true)}, dry, dryReads)
 			options.Prompt, a.safe = "Go.", a.safe || options.SafeMode != nil
 

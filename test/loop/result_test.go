@@ -102,7 +102,7 @@ func TestARunStoresNoMoreThanItsQuota(t *testing.T) {
 	w.says(
 		calls(get("/large"), get("/large"), get("/large"), javascript(fmt.Sprintf(`"y".repeat(%d)`, size)), post("/large", "{}"), get("/small")),
 		calls(call("payments", `{"method":"POST","body_from":"t1c1"}`)), done)
-	w.push(ungated)
+	w.push("    concurrency: 1", ungated)
 	r, err := w.service.StartRun(ctx, admin, service.NewRun{Name: "refunds", Options: service.Options{Prompt: "Go."}})
 	w.check(err)
 	_, err = w.ledger.Update(ctx, r.ID, func(s *run.State) error { s.Run.Stored = run.MaxStored - 5*size/2; return nil })

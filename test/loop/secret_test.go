@@ -79,12 +79,14 @@ func TestTokensStayOutOfLogsAndEvidence(t *testing.T) {
 	r := w.start()
 	stored, err := w.ledger.Call(ctx, r.ID, "t1c1")
 	w.check(err)
-	link, task := stored.Approval.LinkToken, stored.Approval.TaskTokens[0]
+	tokens, _, err := w.ledger.Tokens(ctx, r.ID)
+	w.check(err)
+	link, task := stored.Approval.LinkToken, tokens[0]
 	if strings.Contains(string(run.JSON(r)), task) {
 		t.Error("the record holds the task token")
 	}
 	for _, role := range []string{service.RoleRead, service.RoleRun} {
-		if seen, err := w.service.Run(ctx, key("other", role), r.ID); err != nil || strings.Contains(string(run.JSON(seen)), link) {
+		if seen, err := w.service.Run(ctx, key("other", role), r.ID); err != nil || strings.Contains(string(run.JSON(seen)), "/approve/") {
 			t.Errorf("a key with the %s role sees the link: %v", role, err)
 		}
 	}

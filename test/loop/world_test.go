@@ -43,10 +43,9 @@ import (
 	"github.com/cordon/cordon/internal/stack/local/asl"
 	"github.com/cordon/cordon/internal/store/memory"
 	"github.com/cordon/cordon/internal/tool"
-	"github.com/cordon/cordon/internal/tool/apicall"
 	"github.com/cordon/cordon/internal/tool/code"
 	"github.com/cordon/cordon/internal/tool/code/worker"
-	"github.com/cordon/cordon/internal/tool/outbound"
+	"github.com/cordon/cordon/internal/tool/kinds"
 	"github.com/cordon/cordon/sandbox"
 	"github.com/cordon/cordon/statemachine"
 )
@@ -199,20 +198,25 @@ func worldWith(t testing.TB, pay, hooks *server) *world {
 	exceptions, err := egress.ParseExceptions(w.pay.Listener.Addr().String() + "," + w.hooks.Listener.Addr().String())
 	w.check(err)
 	network := egress.Policy{UnsafeAllow: exceptions, Resolver: noDNS{t}}
-	preparers := map[string]tool.PrepareFunc{agent.APICall: apicall.Prepare, agent.CodeExecution: code.Prepare}
+	tools := kinds.All(kinds.Browser{})
 	w.ledger = &ledger.Ledger{Store: w.store, Blobs: w.store, Clock: w.now}
 	w.engine = asl.NewEngine(asl.Config{Store: w.store, Handler: w.handle, Now: w.now, Visit: func(_, state string) { w.visited.add(state) }})
 	w.steps = &loop.Tasks{
-		Ledger: w.ledger, Engine: w.engine, Secrets: w.secrets, Network: network, Preparers: preparers, SigningKey: signingKey,
+		Ledger: w.ledger, Engine: w.engine, Secrets: w.secrets, Network: network, Kinds: tools, SigningKey: signingKey,
 		Providers: map[string]provider.Open{agent.Bedrock: bedrock.Open, agent.Anthropic: anthropic.Open, agent.OpenAI: openai.Open, agent.Script: script.Open},
-		Senders:   map[string]tool.SendFunc{agent.APICall: outbound.Send},
 		Sleep:     func(ctx context.Context, d time.Duration) error { w.pass(d); return ctx.Err() },
 	}
 	w.service = &service.Service{
-		Ledger: w.ledger, Engine: w.engine, Secrets: secrets{w.secrets}, Network: network, Preparers: preparers, CheckModel: w.steps.CheckModel,
-		Definers: map[string]tool.DefineFunc{agent.APICall: apicall.Define, agent.CodeExecution: worker.Define},
+		Ledger: w.ledger, Engine: w.engine, Secrets: secrets{w.secrets}, Network: network, Kinds: tools, CheckModel: w.steps.CheckModel,
 	}
 	return w
+}
+
+// sendWith puts send in the place of api_call's own.
+func (w *world) sendWith(send tool.SendFunc) {
+	kind := w.steps.Kinds[agent.APICall]
+	kind.Send = send
+	w.steps.Kinds[agent.APICall] = kind
 }
 
 func (w *world) now() time.Time {

@@ -64,15 +64,15 @@ func TestWorkerLostAfterTheServerTookTheWrite(t *testing.T) {
 	w := newWorld(t)
 	w.says(calls(refund(500)), done)
 	sent, revived, finished := make(chan struct{}), make(chan struct{}), make(chan error)
-	w.steps.Senders[agent.APICall] = func(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Request, env tool.Env) tool.Outcome {
+	w.sendWith(func(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Request, env tool.Env) tool.Outcome {
 		outcome := outbound.Send(ctx, spec, def, req, env)
 		close(sent)
 		<-revived
 		return outcome
-	}
+	})
 	var lost atomic.Bool
 	w.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
-		if task.Name != "request" || lost.Swap(true) {
+		if task.Name != "send" || lost.Swap(true) {
 			return handle(ctx, task)
 		}
 		go func() { _, err := handle(ctx, task); finished <- err }()
@@ -105,7 +105,7 @@ func TestTasksAtOnceSendOnce(t *testing.T) {
 	w.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
 		var copies sync.WaitGroup
 		defer copies.Wait()
-		if task.Name == "request" {
+		if task.Name == "send" {
 			for range 8 {
 				copies.Go(func() { _, _ = handle(ctx, task) })
 			}

@@ -28,10 +28,13 @@ const (
 	defaultExpiry = 24 * time.Hour
 	maxExpiry     = 7 * 24 * time.Hour
 
+	// A run's record lists every call, and has to stay readable.
+	maxCalls = 5000
+
 	// The schema is part of every prompt, and compiling takes time quadratic in its size.
 	maxOutputSchemaBytes = 128 << 10
 
-	// An event and its deliveries are stored in one transaction.
+	// Each can be told of every call that waits.
 	maxReceivers = 8
 
 	// A push creates an agent's schedules within one HTTP request.
@@ -42,6 +45,7 @@ func checkAgent(at place, a *agent.Agent) {
 	checkName(at.key("name"), a.Name, nil)
 	checkModel(at.key("model"), &a.Model)
 	a.MaxTurns = within(at.key("max_turns"), a.MaxTurns, 1, maxTurns, defaultTurns)
+	a.MaxCalls = within(at.key("max_calls"), a.MaxCalls, 1, maxCalls, 0)
 	a.SafeMode = new(a.Safe())
 	checkBudget(at.key("budget"), a)
 	if a.OutputSchema != nil {
@@ -156,7 +160,7 @@ func checkWebhook(at place, w *agent.Webhook) {
 	}
 	checkList(at.key("events"), w.Events, "to get "+agent.RunFinished)
 	for i := range w.Events {
-		oneOf(at.key("events").entry(i), &w.Events[i], agent.RunFinished, agent.ApprovalRequested)
+		oneOf(at.key("events").entry(i), &w.Events[i], agent.RunFinished, agent.ApprovalRequested, agent.BatchRequested)
 	}
 	if w.Events == nil {
 		w.Events = []string{agent.RunFinished}

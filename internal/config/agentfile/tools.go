@@ -19,13 +19,21 @@ import (
 	"github.com/cordon/cordon/sandbox"
 )
 
+const (
+	// A call has to end well within a Lambda function's 15 minutes.
+	maxCallTime = 10 * time.Minute
+
+	// More at once would look like an attack to most APIs.
+	maxConcurrency = 64
+)
+
 // toolKeys has the keys that each type enforces, beside type, name and description.
 var toolKeys = map[string]string{
 	agent.CodeExecution: "secrets javascript python",
-	agent.APICall:       "base_url hosts headers auth idempotency_header approval rules success",
-	agent.Connector:     "openapi base_url operations fixed read_only writes headers auth idempotency_header approval rules success",
-	agent.MCP:           "url tools fixed read_only headers auth approval rules success",
-	agent.Browser:       "hosts secrets approval rules success",
+	agent.APICall:       "base_url hosts headers auth idempotency_header approval rules success timeout concurrency",
+	agent.Connector:     "openapi base_url operations fixed read_only writes headers auth idempotency_header approval rules success timeout concurrency",
+	agent.MCP:           "url tools fixed read_only headers auth approval rules success timeout concurrency",
+	agent.Browser:       "hosts secrets approval rules success timeout concurrency",
 }
 
 func checkTool(at place, t *agent.Tool, names map[string]int, safeMode bool) {
@@ -46,6 +54,8 @@ func checkTool(at place, t *agent.Tool, names map[string]int, safeMode bool) {
 		return
 	}
 
+	t.Timeout = withinTime(at.key("timeout"), t.Timeout, time.Second, maxCallTime, 0)
+	t.Concurrency = within(at.key("concurrency"), t.Concurrency, 1, maxConcurrency, 0)
 	for i, host := range t.Hosts {
 		at.key("hosts").entry(i).report(egress.ValidateHost(host))
 	}

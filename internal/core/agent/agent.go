@@ -5,6 +5,7 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 )
@@ -16,6 +17,7 @@ type Agent struct {
 	Instructions string          `json:"instructions,omitempty"`
 	Model        Model           `json:"model"`
 	MaxTurns     int             `json:"max_turns"`
+	MaxCalls     int             `json:"max_calls,omitempty"`
 	SafeMode     *bool           `json:"safe_mode"`
 	Budget       Budget          `json:"budget,omitzero"`
 	OutputSchema json.RawMessage `json:"output_schema,omitempty"`
@@ -28,6 +30,12 @@ type Agent struct {
 
 // Safe reports whether Safe Mode is on. Only an explicit false turns it off.
 func (a *Agent) Safe() bool { return a.SafeMode == nil || *a.SafeMode }
+
+// DefaultMaxCalls is not filled in, so that an agent's digest does not depend on it.
+const DefaultMaxCalls = 1000
+
+// CallLimit is how many calls a run may make.
+func (a *Agent) CallLimit() int { return cmp.Or(a.MaxCalls, DefaultMaxCalls) }
 
 // Tool returns the entry of that name.
 func (a *Agent) Tool(name string) (Tool, bool) {
@@ -102,6 +110,9 @@ type Tool struct {
 	Rules    []Rule `json:"rules,omitempty"`
 	Success  string `json:"success,omitempty"`
 
+	Timeout     Duration `json:"timeout,omitzero"`
+	Concurrency int      `json:"concurrency,omitempty"`
+
 	BaseURL           string            `json:"base_url,omitempty"`
 	Hosts             []string          `json:"hosts,omitempty"`
 	Headers           map[string]string `json:"headers,omitempty"`
@@ -168,6 +179,7 @@ type Notify struct {
 const (
 	RunFinished       = "run.finished"
 	ApprovalRequested = "approval.requested"
+	BatchRequested    = "batch.requested"
 )
 
 // Webhook is a receiver of signed events.

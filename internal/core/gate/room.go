@@ -17,7 +17,7 @@ const (
 	maxNameBytes = 8 << 20
 )
 
-// load is the bodies that a Pass has read: its turn's, and the earlier writes that rules see.
+// load is the bodies that an admission has read: its turn's, and the earlier writes that rules see.
 type load struct{ bytes, values int }
 
 func (l *load) add(body []byte) {

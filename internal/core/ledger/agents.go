@@ -104,7 +104,7 @@ func (l *Ledger) replaceAgent(ctx context.Context, name string, next func(last *
 // toolsKey leaves out what cannot change the server's list, so that editing a
 // rule does not call for another push before a dry run.
 func toolsKey(agentName string, spec agent.Tool) store.Key {
-	spec.Rules, spec.Approval, spec.Success = nil, "", ""
+	spec.Rules, spec.Approval, spec.Success, spec.Timeout, spec.Concurrency = nil, "", "", agent.Duration{}, 0
 	return store.Key{Partition: "tools/" + run.Digest(run.JSON([]any{agentName, spec})), Sort: "value"}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/store"
@@ -35,8 +36,11 @@ func indexRows(s *run.State) map[store.Key]bool {
 	if r.Open() {
 		add(OpenRuns, r.ID)
 	}
-	for _, c := range s.Calls {
-		if c.Status == run.CallWaiting {
+	for _, c := range s.Rest() {
+		if c.Status == run.CallWaiting && r.CallSaves == 0 {
+			add(Approvals, strings.TrimSuffix(run.ApprovalID(r.ID, ""), "_"))
+			break
+		} else if c.Status == run.CallWaiting { // format 1 has a row for each
 			add(Approvals, run.ApprovalID(r.ID, c.ID))
 		}
 	}

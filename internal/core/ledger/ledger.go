@@ -6,11 +6,13 @@
 //	                          setup            run.Setup
 //	                          turn/TT          run.Turn
 //	                          exchange/TT      run.Exchange
-//	                          call/TT/PP       run.Call
+//	                          calls/TT/REVISION the calls of a turn that one transaction changed
 //	                          event/NNNNNN     one transaction's lines of evidence
+//	                          barred/REVISION  one transaction's writes that may not be repeated
+//	                          delivery/, session/, token/
 //	runs/AGENT/STATUS         run id           an index; either part may be *
 //	open                      run id           an index of runs with work left
-//	approvals                 approval id      an index of undecided approvals
+//	approvals                 apr_RUN          an index of runs with undecided approvals
 //	start/DIGEST              run              the run that an idempotency key started
 //	agents, keys              name
 //	key/DIGEST, tools/DIGEST  value            a key by its hash; an MCP server's tools
@@ -35,8 +37,8 @@ import (
 // Format is the version of every record that this release writes.
 const Format = 2
 
-// spillBytes is the size past which a record moves to a blob. A turn's 16
-// calls and their events then always fit one transaction.
+// spillBytes is the size past which a record moves to a blob. A transaction's
+// few records then always fit one commit.
 const spillBytes = 128 << 10
 
 // Ledger reads and changes what is stored. Getters return an error that wraps

@@ -5,128 +5,137 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/store"
 )
 
-// maxConflicts is far above what 16 approvers and a few tasks can cause.
+// maxConflicts is far above what many approvers and a few tasks can cause.
 const maxConflicts = 40
 
-// Update applies change to a run in one transaction, and returns the result.
-// The state holds the latest turn's calls and any others named. If someone
-// else changed the run meanwhile, change is called again on the new state.
-func (l *Ledger) Update(ctx context.Context, id string, change func(*run.State) error, also ...string) (*run.State, error) {
+func pause(try int) { time.Sleep(rand.N(time.Duration(try*try) * 200 * time.Microsecond)) }
+
+// Handle makes one transaction after another on a run. It remembers the state
+// that the last one left, so the next costs the same however large the batch is.
+// That is safe because a commit fails if anyone else has changed the run.
+//
+// It is safe for concurrent use, but a state must not be used outside the
+// function that was given it.
+type Handle struct {
+	ledger *Ledger
+	id     string
+	turn   int
+
+	mu    sync.Mutex
+	state *run.State
+}
+
+// Open returns a Handle whose states hold the calls of that turn, and of the latest.
+func (l *Ledger) Open(id string, turn int) *Handle { return &Handle{ledger: l, id: id, turn: turn} }
+
+// State returns a run with the calls of that turn, if it is not 0, and of the latest.
+func (l *Ledger) State(ctx context.Context, id string, turn int) (*run.State, error) {
+	s, err := l.read(ctx, id, func(r *run.Run) []int {
+		if turn > 0 && turn < r.Turn {
+			return []int{turn, r.Turn}
+		}
+		return []int{r.Turn}
+	})
+	if err == nil {
+		s.Now = l.Now()
+	}
+	return s, err
+}
+
+// Update makes one transaction on a run, and returns its head afterwards.
+func (l *Ledger) Update(ctx context.Context, id string, change func(*run.State) error) (*run.Run, error) {
+	h := l.Open(id, 0)
+	if err := h.Update(ctx, change); err != nil {
+		return nil, err
+	}
+	return h.state.Run, nil
+}
+
+// Look shows the state as it was last read or changed. Others may have changed it since.
+func (h *Handle) Look(ctx context.Context, look func(*run.State)) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	err := h.load(ctx)
+	if err == nil {
+		look(h.state)
+	}
+	return err
+}
+
+func (h *Handle) load(ctx context.Context) (err error) {
+	if h.state == nil {
+		h.state, err = h.ledger.State(ctx, h.id, h.turn)
+	} else {
+		h.state.Now = h.ledger.Now()
+	}
+	return err
+}
+
+// Update applies change in one transaction. If someone else has changed the run
+// meanwhile, change is called again on the new state.
+func (h *Handle) Update(ctx context.Context, change func(*run.State) error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	for try := 1; ; try++ {
-		s, err := l.State(ctx, id, also...)
-		if err != nil {
-			return nil, err
-		}
-		before := snapshotOf(s)
-		if err := change(s); err != nil {
-			return nil, err
-		}
-		writes, err := l.changes(ctx, before, s)
-		if err != nil || len(writes) == 0 {
-			return s, err
-		}
-		err = l.Store.Commit(ctx, writes...)
-		if err == nil {
-			s.Run.Revision++
-			logEvents(ctx, s)
-			return s, nil
-		}
-		if !errors.Is(err, store.ErrConflict) || try == maxConflicts {
-			return nil, fmt.Errorf("saving run %s: %w", id, err)
-		}
-		pause(try)
-	}
-}
-
-// Origin ties a new run to what started it, in the same transaction.
-type Origin struct {
-	// StartKey, if set, is an idempotency key, and Fingerprint its request.
-	StartKey, Fingerprint string
-
-	// Plan, if set, is the dry run being applied, as it was read.
-	Plan *run.Run
-}
-
-// Started is what an idempotency key was first used for.
-type Started struct {
-	Run         string `json:"run"`
-	Fingerprint string `json:"fingerprint"`
-}
-
-func startKey(key string) store.Key {
-	return store.Key{Partition: "start/" + run.Digest([]byte(key)), Sort: "run"}
-}
-
-// Started returns what an idempotency key started.
-func (l *Ledger) Started(ctx context.Context, key string) (*Started, error) {
-	started, _, err := get[Started](ctx, l, startKey(key))
-	return started, err
-}
-
-// Create stores a new run. It returns store.ErrConflict if the start key is
-// taken or the plan has changed.
-func (l *Ledger) Create(ctx context.Context, r *run.Run, setup *run.Setup, origin Origin) error {
-	s := run.Begin(r, setup, l.Now())
-	writes, err := l.changes(ctx, snapshot{}, s)
-	if err != nil {
-		return err
-	}
-	write, err := l.putPart(ctx, r, "setup", encode(setup))
-	if err != nil {
-		return err
-	}
-	writes = append(writes, write)
-	if origin.StartKey != "" {
-		writes = append(writes, store.Write{Key: startKey(origin.StartKey), Data: encode(&Started{r.ID, origin.Fingerprint}), ExpiresAt: r.KeepUntil})
-	}
-	if origin.Plan != nil {
-		plan := *origin.Plan
-		plan.AppliedAs = r.ID
-		if write, err = l.putHead(ctx, &plan); err != nil {
+		fresh := h.state == nil
+		if err := h.load(ctx); err != nil {
 			return err
 		}
-		writes = append(writes, write)
+		s := h.state
+		h.state = nil // until it is known to be what is stored
+		committed, err := h.ledger.transact(ctx, s, change)
+		switch {
+		case err == nil && (committed || fresh):
+			h.state = s
+			return nil
+		case errors.Is(err, store.ErrConflict) && try < maxConflicts:
+			pause(try)
+		case committed || fresh:
+			return err
+		} // Otherwise nothing has shown that the remembered state was still true.
 	}
-	if err := l.Store.Commit(ctx, writes...); err != nil {
-		return fmt.Errorf("saving run %s: %w", r.ID, err)
+}
+
+// transact reports whether it got as far as a commit.
+func (l *Ledger) transact(ctx context.Context, s *run.State, change func(*run.State) error) (bool, error) {
+	head, rows := encode(s.Run), indexRows(s)
+	if err := change(s); err != nil {
+		return false, err
+	}
+	if len(s.Touched) == 0 && bytes.Equal(encode(s.Run), head) {
+		return false, nil
+	}
+	writes, err := l.writes(ctx, s, rows)
+	if err == nil {
+		err = l.Store.Commit(ctx, writes...)
+	}
+	if err != nil {
+		return true, fmt.Errorf("saving run %s: %w", s.Run.ID, err)
 	}
 	logEvents(ctx, s)
-	return nil
+	s.Run.Revision, s.Change = s.Run.Revision+1, run.Change{}
+	return true, nil
 }
 
-// snapshot is a state before a change, to tell what must be written.
-type snapshot struct {
-	head    []byte
-	calls   map[string][]byte
-	indexed map[store.Key]bool
-}
-
-func snapshotOf(s *run.State) snapshot {
-	snap := snapshot{head: encode(s.Run), calls: map[string][]byte{}, indexed: indexRows(s)}
-	for _, c := range s.Calls {
-		snap.calls[c.ID] = encode(c)
-	}
-	return snap
-}
-
-func (l *Ledger) changes(ctx context.Context, before snapshot, s *run.State) ([]store.Write, error) {
-	r, after := s.Run, snapshotOf(s)
+// writes returns what stores a change. However many calls it touches, it is a few
+// items: what is too large for one goes to a blob first, named by its digest. So
+// two attempts never overwrite each other, and only the commit says which counts.
+func (l *Ledger) writes(ctx context.Context, s *run.State, rowsBefore map[store.Key]bool) ([]store.Write, error) {
+	r, revision := s.Run, s.Run.Revision+1
 	parts := map[string][]byte{}
-	for _, c := range s.Calls {
-		if !bytes.Equal(after.calls[c.ID], before.calls[c.ID]) {
-			c.Saves++
-			parts[callSort(c.ID)] = encode(c)
+	for turn, calls := range changedCalls(s) {
+		if parts[changeSort(turn, revision)] = encode(&calls); turn == r.Turn {
+			r.Changes++
 		}
 	}
-	r.CallSaves = callSaves(s)
 	if s.Turn != nil {
 		parts[turnSort("turn", r.Turn)] = encode(s.Turn)
 		parts[turnSort("exchange", r.Turn)] = encode(s.Exchange)
@@ -134,8 +143,14 @@ func (l *Ledger) changes(ctx context.Context, before snapshot, s *run.State) ([]
 	if len(s.Lines) > 0 {
 		parts[fmt.Sprintf("event/%06d", s.Events[0].Seq)] = encode(&s.Lines)
 	}
-	if len(parts) == 0 && bytes.Equal(after.head, before.head) {
-		return nil, nil
+	if len(s.Barred) > 0 {
+		parts[fmt.Sprintf("barred/%08d", revision)] = encode(&s.Barred)
+	}
+	if len(s.Deliveries) > 0 {
+		parts[fmt.Sprintf("%s%08d", madeDeliveries, revision)] = encode(&s.Deliveries)
+	}
+	for name, session := range s.Sessions {
+		parts[sessions+name] = encode(&session)
 	}
 
 	head, err := l.putHead(ctx, r)
@@ -150,19 +165,8 @@ func (l *Ledger) changes(ctx context.Context, before snapshot, s *run.State) ([]
 		}
 		writes = append(writes, write)
 	}
-	return append(writes, indexChanges(r, before.indexed, after.indexed)...), nil
+	return append(writes, indexChanges(r, rowsBefore, indexRows(s))...), nil
 }
-
-func callSaves(s *run.State) (sum int) {
-	for _, c := range s.Calls {
-		if c.Turn == s.Run.Turn {
-			sum += c.Saves
-		}
-	}
-	return sum
-}
-
-func pause(try int) { time.Sleep(rand.N(time.Duration(try*try) * 200 * time.Microsecond)) }
 
 func (l *Ledger) putPart(ctx context.Context, r *run.Run, sort string, data []byte) (store.Write, error) {
 	write, err := l.put(ctx, runKey(r.ID, sort), data, "values/"+r.ID)
@@ -174,34 +178,4 @@ func (l *Ledger) putHead(ctx context.Context, r *run.Run) (store.Write, error) {
 	write, err := l.putPart(ctx, r, "head", encode(r))
 	write.Unconditional, write.Version = false, r.Revision
 	return write, err
-}
-
-// The template's metric filters match these messages.
-var logMessages = map[string]string{
-	run.EventStarted:   "run started",
-	run.EventGated:     "call gated",
-	run.EventDecided:   "approval decided",
-	run.EventCallEnded: "call ended",
-	run.EventEnded:     "run ended",
-}
-
-// logEvents logs ids and verdicts, and no text from a model, a tool or a person.
-func logEvents(ctx context.Context, s *run.State) {
-	for _, e := range s.Events {
-		message, ok := logMessages[e.Type]
-		if !ok {
-			continue
-		}
-		attrs := []slog.Attr{slog.String("run", e.Run), slog.String("agent", s.Run.Agent)}
-		decision := string(e.Decision)
-		if e.Verdict != nil {
-			decision = string(e.Verdict.Ruling)
-		}
-		for _, field := range [][2]string{{"call", e.Call}, {"effect", string(e.Effect)}, {"decision", decision}, {"by", e.By}, {"status", e.Status}} {
-			if field[1] != "" {
-				attrs = append(attrs, slog.String(field[0], field[1]))
-			}
-		}
-		slog.LogAttrs(ctx, slog.LevelInfo, message, attrs...)
-	}
 }

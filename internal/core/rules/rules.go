@@ -10,6 +10,8 @@ package rules
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/base/text"
@@ -120,3 +122,13 @@ func CheckToolSuccess(expr string) error { return toolScope.check(expr) }
 
 // CheckRunSuccess reports what is wrong with an agent's success expression.
 func CheckRunSuccess(expr string) error { return runScope.check(expr) }
+
+var runInput, anyRun = regexp.MustCompile(`\brun\.input\b`), regexp.MustCompile(`\brun\b`)
+
+// ReadsWrites reports whether a tool's rules could see run.writes, which costs
+// more with each write. Any mention of run but run.input counts.
+func ReadsWrites(spec agent.Tool) bool {
+	return slices.ContainsFunc(spec.Rules, func(rule agent.Rule) bool {
+		return len(anyRun.FindAllStringIndex(rule.When, -1)) > len(runInput.FindAllStringIndex(rule.When, -1))
+	})
+}

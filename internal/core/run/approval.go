@@ -10,7 +10,6 @@ import (
 
 	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/core/agent"
-	"github.com/cordon/cordon/internal/tool"
 )
 
 // Decision is a person's answer.
@@ -29,27 +28,19 @@ type Approval struct {
 	// LinkToken is the secret part of the approval link.
 	LinkToken string `json:"link_token,omitempty"`
 
-	// TaskTokens wake the state machine, and never leave the server. A retried
-	// task has a new token, and a late one an old token, so all are kept.
-	TaskTokens []string `json:"task_tokens,omitempty"`
-
 	Decision  Decision  `json:"decision,omitempty"`
 	DecidedBy string    `json:"decided_by,omitempty"`
 	Key       string    `json:"key,omitempty"` // the id of the key that decided
 	DecidedAt time.Time `json:"decided_at,omitzero"`
 	Reason    string    `json:"reason,omitempty"`
 
+	// Together says that the decision was made for its whole batch.
+	Together bool `json:"together,omitempty"`
+
 	// Digest is of the request that was decided on. Replaced is of the model's
 	// own, if the approver edited it.
 	Digest   string `json:"digest,omitempty"`
 	Replaced string `json:"replaced,omitempty"`
-}
-
-// AddToken notes a task that waits for the decision.
-func (a *Approval) AddToken(token string) {
-	if !slices.Contains(a.TaskTokens, token) {
-		a.TaskTokens = append(a.TaskTokens, token)
-	}
 }
 
 // Answer is a decision as it arrives.
@@ -62,13 +53,9 @@ type Answer struct {
 	Digest string
 
 	// Edit, if set, takes the place of the model's request. The gate has not denied it.
-	Edit *Edit
-}
+	Edit *Call
 
-// Edit is a request that an approver changed.
-type Edit struct {
-	Prepared
-	Effect tool.Effect
+	together bool
 }
 
 // ErrTooLate is wrapped by the error for a decision that can no longer be made.
@@ -140,13 +127,12 @@ func (s *State) Decide(c *Call, answer Answer) error {
 		a.Replaced = c.Digest()
 		s.count(c, -1)
 		c.Prepared, c.Effect = edit.Prepared, edit.Effect
-		s.Run.Stored += c.Size()
 		s.count(c, 1)
-		s.emitGated(c, a.Replaced)
+		s.prepared(c, a.Replaced)
 	}
 	a.Decision, a.DecidedBy, a.Key, a.DecidedAt, a.Digest = answer.Decision, answer.By, answer.Key, s.Now, c.Digest()
-	a.Reason = text.Cut(answer.Reason, maxReason)
-	s.emitDecided(c, a.Replaced)
+	a.Reason, a.Together = text.Cut(answer.Reason, maxReason), answer.together
+	s.emitDecided(c)
 	if answer.Decision == Approve {
 		s.move(c, CallPending)
 	} else {
@@ -155,31 +141,20 @@ func (s *State) Decide(c *Call, answer Answer) error {
 	return nil
 }
 
-func (s *State) emitDecided(c *Call, replaces string) {
+func (s *State) emitDecided(c *Call) {
 	a := c.Approval
-	s.emit(Event{Type: EventDecided, Call: c.ID, Decision: a.Decision, By: a.DecidedBy, Key: a.Key, Reason: a.Reason, Digest: a.Digest, Replaces: replaces})
+	s.emit(Event{Type: EventDecided, Call: c.ID, Decision: a.Decision, By: a.DecidedBy, Key: a.Key, Reason: a.Reason, Digest: a.Digest, Replaces: a.Replaced})
 }
 
-// Regate denies an unclaimed call that its rules no longer let through, now
+// Rejudge denies an unclaimed call that its rules no longer let through, now
 // that an earlier one was edited.
-func (s *State) Regate(c *Call, gate Verdict) {
-	stillPasses := gate.Allows() || gate.Asks() && c.Approval != nil
+func (s *State) Rejudge(c *Call, verdict Verdict) {
+	stillPasses := verdict.Allows() || verdict.Asks() && c.Approval != nil
 	if stillPasses || c.Status.Ended() || c.Claim != nil {
 		return
 	}
-	gate.Ruling = "deny"
-	c.Verdict = &gate
-	s.emitGated(c, "")
-	s.Refuse(c, CallDenied, "Not sent: an earlier call was edited, and this one no longer passes the rules as it did. Make it again if it is still needed.")
-}
-
-// DueTokens returns the task tokens whose wait is over.
-func (s *State) DueTokens() []string {
-	var tokens []string
-	for _, c := range s.Calls {
-		if c.Approval != nil && !c.Undecided(s.Now) {
-			tokens = append(tokens, c.Approval.TaskTokens...)
-		}
-	}
-	return tokens
+	verdict.Ruling = Deny
+	c.Verdict = &verdict
+	s.prepared(c, "")
+	s.end(c, CallDenied, "Not sent: an earlier call was edited, and this one no longer passes the rules as it did. Make it again if it is still needed.")
 }

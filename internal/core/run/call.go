@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/tool"
-	"github.com/cordon/cordon/statemachine"
 )
 
 // CallStatus is where a call stands.
@@ -45,9 +45,6 @@ type Call struct {
 	Status     CallStatus  `json:"status"`
 	Reason     string      `json:"reason,omitempty"`
 
-	// Route is the call's branch of the Map, or empty if it ended at the gate.
-	Route statemachine.Route `json:"route,omitempty"`
-
 	Prepared
 	Approval *Approval `json:"approval,omitempty"`
 	Claim    *Claim    `json:"claim,omitempty"`
@@ -58,14 +55,11 @@ type Call struct {
 
 	// Late is an outcome that arrived after the call had ended unknown.
 	Late *Late `json:"late,omitempty"`
-
-	// Saves counts the times that the call was stored.
-	Saves int `json:"saves,omitempty"`
 }
 
 // Prepared is a call's final request and the gate's word on it.
 type Prepared struct {
-	Arguments Value `json:"arguments"`
+	Arguments Value `json:"arguments,omitzero"`
 
 	// Request is the JSON of a tool.Request. Its SHA-256 is the call's digest.
 	Request     Value          `json:"request,omitzero"`
@@ -100,6 +94,12 @@ type Verdict struct {
 	Rule   string `json:"rule"`
 	Reason string `json:"reason,omitempty"`
 	Error  string `json:"error,omitempty"` // why the rule could not be evaluated
+}
+
+// Brief cuts the verdict's texts to what a record keeps.
+func (v Verdict) Brief() *Verdict {
+	const most = 1000
+	return &Verdict{v.Ruling, text.Cut(v.Rule, most), text.Cut(v.Reason, most), text.Cut(v.Error, most)}
 }
 
 // Allows reports whether the call may go without a person.

@@ -1,10 +1,11 @@
 package run
 
 import (
+	"iter"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/tool"
 )
 
@@ -52,7 +53,7 @@ func (s *State) Claim(c *Call, bid Bid) Grant {
 	switch {
 	case c.Status.Ended():
 		return Over
-	case c != s.Next() || c.Digest() != bid.Digest:
+	case !s.isReady(c) || c.Digest() != bid.Digest:
 		return Later
 	case c.Claim == nil:
 		if status, reason := s.objection(c); status != "" {
@@ -68,18 +69,44 @@ func (s *State) Claim(c *Call, bid Bid) Grant {
 		s.endLost(c)
 		return Over
 	}
-	if c.Approval != nil {
-		c.Approval.TaskTokens = nil
-	}
+	s.touch(c)
 	c.Claim = &Claim{Attempt: bid.Attempt, Number: c.Claim.Number + 1, Deadline: s.Now.Add(bid.Window)}
 	s.emit(Event{Type: EventClaimed, Call: c.ID, Digest: c.Digest(), Attempt: c.Claim.Number})
 	return Granted
+}
+
+// Ready yields the calls whose turn has come: the first that has not ended and,
+// if that is a harmless read, those that follow it. So a write starts after every
+// earlier call has ended, and a read after every earlier write.
+func (s *State) Ready() iter.Seq[*Call] {
+	return func(yield func(*Call) bool) {
+		rest := s.Rest()
+		for i, c := range rest {
+			if c.Status.Ended() {
+				continue
+			}
+			if i > 0 && (!rest[0].Harmless() || !c.Harmless()) || !yield(c) {
+				return
+			}
+		}
+	}
+}
+
+func (s *State) isReady(c *Call) bool {
+	for ready := range s.Ready() {
+		if ready == c {
+			return true
+		}
+	}
+	return false
 }
 
 // objection returns how a call ends instead of being sent, if it does.
 func (s *State) objection(c *Call) (CallStatus, string) {
 	r := s.Run
 	approved := c.Approval != nil && c.Approval.Decision == Approve && c.Approval.Digest == c.Digest()
+	// The gate has seen to equal writes of earlier turns.
+	lostTwin := func(other *Call) bool { return other.Status == CallUnknown && other.Fingerprint == c.Fingerprint }
 	switch {
 	case r.Stopping():
 		return CallSkipped, "Not run: the run was stopped."
@@ -93,7 +120,7 @@ func (s *State) objection(c *Call) (CallStatus, string) {
 		return CallDenied, "Not sent: the gate did not pass it."
 	case !approved && (c.Verdict.Asks() || r.SafeMode && c.Effect != tool.Read):
 		return CallDenied, "Not sent: it needs an approval that it does not have."
-	case c.Effect != tool.Read && r.Barred[c.Fingerprint] == CallUnknown:
+	case c.Effect != tool.Read && r.Writes[CallUnknown] > 0 && slices.ContainsFunc(s.Calls, lostTwin):
 		return CallDenied, "Not sent: an equal write in this run may already have taken effect."
 	}
 	return "", ""
@@ -116,62 +143,4 @@ func (s *State) endLost(c *Call) {
 	} else {
 		s.end(c, CallUnknown, withAdvice("Its outcome was lost."))
 	}
-}
-
-// Receipt is what a claimant learned.
-type Receipt struct {
-	Status  CallStatus
-	Reason  string
-	Result  Result
-	Session Value
-}
-
-// Report records the outcome of an attempt. If the call has not ended
-// afterwards, it may be claimed again.
-func (s *State) Report(c *Call, attempt, toolName string, o Receipt) {
-	if c.Claim == nil {
-		return
-	}
-	// Of an attempt that was superseded, only a success is news.
-	current := c.Claim.Attempt == attempt
-	if current && c.Claim.Reported || !current && o.Status != CallSucceeded {
-		return
-	}
-	c.Claim.Reported = c.Claim.Reported || current
-	if c.Status.Ended() {
-		s.reportLate(c, o)
-		return
-	}
-
-	answered := o.Result.Shown != nil
-	switch {
-	case c.Harmless() && o.Status == CallUnknown:
-		o.Status = CallFailed
-	case c.Harmless() || o.Status == CallSucceeded:
-	case o.Status == CallUnknown && !answered && s.mayResend(c):
-		s.emitOutcome(EventLost, c, o.Status, text.Cut(o.Reason, maxReason), o.Result)
-		return
-	case o.Status == CallUnknown:
-		o.Reason = withAdvice(o.Reason)
-	case c.Claim.Number > 1:
-		// That a repeat failed says nothing of the attempt that was lost.
-		o.Status, o.Reason = CallUnknown, withAdvice("The outcome was lost, and a repeat under the same idempotency key did not succeed: "+o.Reason)
-	}
-	if !o.Session.IsZero() {
-		if s.Run.Sessions == nil {
-			s.Run.Sessions = map[string]Value{}
-		}
-		s.Run.Sessions[toolName] = o.Session
-	}
-	c.Result = o.Result
-	s.end(c, o.Status, o.Reason)
-}
-
-// reportLate appends to the record without changing what the model was told.
-func (s *State) reportLate(c *Call, o Receipt) {
-	if c.Status == CallSucceeded || c.Late != nil && c.Late.Status == CallSucceeded {
-		return
-	}
-	c.Late = &Late{Status: o.Status, Reason: text.Cut(o.Reason, maxReason), At: s.Now}
-	s.emitOutcome(EventLate, c, o.Status, c.Late.Reason, o.Result)
 }

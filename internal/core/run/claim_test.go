@@ -26,7 +26,7 @@ func TestClaimIsTheLastWord(t *testing.T) {
 		"after a plan stopped":       {func(r *Run, _ *Call) { r.StoppedAt = "t1c1" }, CallSkipped},
 		"in a dry run":               {func(r *Run, _ *Call) { r.DryRun, r.AllowReads = true, true }, CallPreviewed},
 		"a read in a dry run":        {func(r *Run, c *Call) { r.DryRun, c.Effect = true, tool.Read }, CallPreviewed},
-		"equal to an unknown write":  {func(r *Run, c *Call) { r.Barred = map[string]CallStatus{c.Fingerprint: CallUnknown} }, CallDenied},
+		"equal to an unknown write":  {func(r *Run, c *Call) { r.Writes, c.Fingerprint = map[CallStatus]int{CallUnknown: 1}, "lost" }, CallDenied},
 		"an effect that is not read": {func(r *Run, c *Call) { r.SafeMode, c.Effect, c.Verdict.Ruling, c.Approval = true, "", "allow", nil }, CallDenied},
 	} {
 		s, call := approvedWrite()
@@ -67,5 +67,5 @@ func approvedWrite() (*State, *Call) {
 	c := &Call{ID: "t1c1", Turn: 1, Effect: tool.Write, Status: CallPending}
 	c.Prepared = Prepared{Request: NewValue([]byte("request"), BytesForm), Fingerprint: "f", Verdict: &Verdict{Ruling: "ask"}}
 	c.Approval = &Approval{Decision: Approve, Digest: c.Digest()}
-	return &State{Run: &Run{Status: Running, Turn: 1}, Calls: []*Call{c}}, c
+	return &State{Run: &Run{Status: Running, Turn: 1}, Calls: []*Call{{Status: CallUnknown, Prepared: Prepared{Fingerprint: "lost"}}, c}}, c
 }

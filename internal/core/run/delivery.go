@@ -26,7 +26,7 @@ type Listener struct {
 func ListenersOf(a *agent.Agent) []Listener {
 	var listeners []Listener
 	for i, hook := range a.Webhooks {
-		for _, event := range []string{agent.ApprovalRequested, agent.RunFinished} {
+		for _, event := range []string{agent.ApprovalRequested, agent.BatchRequested, agent.RunFinished} {
 			if slices.Contains(hook.Events, event) {
 				listeners = append(listeners, Listener{event, WebhookReceiver, i})
 			}
@@ -53,6 +53,7 @@ type Delivery struct {
 	ID string `json:"id"`
 	Listener
 	Call      string         `json:"call,omitempty"`
+	Batch     string         `json:"batch,omitempty"` // if it is about one, whose first call is Call
 	CreatedAt time.Time      `json:"created_at"`
 	Status    DeliveryStatus `json:"status"`
 	Attempts  int            `json:"attempts"`
@@ -62,28 +63,24 @@ type Delivery struct {
 func (s *State) announce(event, call string) {
 	r := s.Run
 	for _, listener := range r.Listeners {
-		if listener.Event == event && !r.DryRun {
-			r.Deliveries = append(r.Deliveries, &Delivery{
-				ID: deliveryID(r.ID, len(r.Deliveries)+1), Listener: listener, Call: call, CreatedAt: s.Now, Status: DeliveryPending,
-			})
+		wanted := listener.Event
+		if listener.Receiver == SlackReceiver {
+			wanted = agent.BatchRequested // people get one message, however many calls wait
 		}
+		if wanted != event || r.DryRun {
+			continue
+		}
+		r.Announced++
+		d := &Delivery{ID: deliveryID(r.ID, r.Announced), Listener: listener, Call: call, CreatedAt: s.Now, Status: DeliveryPending}
+		if event == agent.BatchRequested {
+			d.Batch = BatchID(r.ID, r.Turn)
+		}
+		s.Deliveries = append(s.Deliveries, d)
 	}
 }
 
-// PendingDeliveries returns those that have not ended.
-func (r *Run) PendingDeliveries() []*Delivery {
-	return slices.DeleteFunc(slices.Clone(r.Deliveries), func(d *Delivery) bool { return d.Status != DeliveryPending })
-}
-
-// PendingDelivery returns the delivery of that id if it has not ended, or nil.
-func (r *Run) PendingDelivery(id string) *Delivery {
-	for _, d := range r.PendingDeliveries() {
-		if d.ID == id {
-			return d
-		}
-	}
-	return nil
-}
+// Pending reports whether the delivery has not ended.
+func (d *Delivery) Pending() bool { return d.Status == DeliveryPending }
 
 // Tried records an attempt that left the delivery with that status.
 func (d *Delivery) Tried(status DeliveryStatus, reason string) {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base32"
 	"encoding/binary"
@@ -16,8 +17,8 @@ var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadd
 
 var (
 	runID      = regexp.MustCompile(`^run_[0-9a-z]{24}$`)
-	callID     = regexp.MustCompile(`^t([1-9][0-9]?)c([1-9][0-9]{0,5})$`)
-	approvalID = regexp.MustCompile(`^apr_([0-9a-z]{24})_(t[1-9][0-9]?c[1-9][0-9]?)$`)
+	approvalID = regexp.MustCompile(`^apr_([0-9a-z]{24})_(t[1-9][0-9]?c[1-9][0-9]{0,2})$`)
+	batchID    = regexp.MustCompile(`^bat_([0-9a-z]{24})_t([1-9][0-9]?)$`)
 )
 
 // NewID returns a run id: 48 bits of milliseconds, then 72 random ones.
@@ -32,17 +33,26 @@ func NewID(now time.Time) string {
 func ValidID(id string) bool { return runID.MatchString(id) }
 
 // CallID names a call by its turn and its position there, both from 1.
-func CallID(turn, position int) string { return fmt.Sprintf("t%dc%d", turn, position) }
+func CallID(turn, position int) string {
+	return "t" + strconv.Itoa(turn) + "c" + strconv.Itoa(position)
+}
 
 // ParseCallID is the reverse of CallID.
 func ParseCallID(id string) (turn, position int, ok bool) {
-	m := callID.FindStringSubmatch(id)
-	if m == nil {
+	t, c, _ := strings.Cut(strings.TrimPrefix(id, "t"), "c")
+	turn, _ = strconv.Atoi(t)
+	position, _ = strconv.Atoi(c)
+	if turn < 1 || turn > 99 || position < 1 || id != CallID(turn, position) {
 		return 0, 0, false
 	}
-	turn, _ = strconv.Atoi(m[1])
-	position, _ = strconv.Atoi(m[2])
 	return turn, position, true
+}
+
+// CompareCallIDs orders calls as they were made.
+func CompareCallIDs(a, b string) int {
+	turnA, positionA, _ := ParseCallID(a)
+	turnB, positionB, _ := ParseCallID(b)
+	return cmp.Or(turnA-turnB, positionA-positionB)
 }
 
 // ParseArtifactID reads t1c1 or t1c1/stdout. The turn is 0 if id has neither form.
@@ -64,6 +74,21 @@ func ParseApprovalID(id string) (run, call string, ok bool) {
 		return "", "", false
 	}
 	return "run_" + m[1], m[2], true
+}
+
+// BatchID names a turn's batch. It is not a secret.
+func BatchID(run string, turn int) string {
+	return fmt.Sprintf("bat_%s_t%d", strings.TrimPrefix(run, "run_"), turn)
+}
+
+// ParseBatchID is the reverse of BatchID.
+func ParseBatchID(id string) (run string, turn int, ok bool) {
+	m := batchID.FindStringSubmatch(id)
+	if m == nil {
+		return "", 0, false
+	}
+	turn, _ = strconv.Atoi(m[2])
+	return "run_" + m[1], turn, true
 }
 
 func deliveryID(run string, n int) string {

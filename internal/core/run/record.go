@@ -1,7 +1,6 @@
 package run
 
 import (
-	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -13,8 +12,8 @@ import (
 // maxRecordValues keeps a record within what Lambda can return.
 const maxRecordValues = 4 << 20
 
-// Record is a run as the API returns it. Lists leave out Input, Calls and
-// Replies, and hold only the opening of a long Prompt or Output.
+// Record is a run as the API returns it. Lists leave out Input and all from
+// Batch on, and hold only the opening of a long Prompt or Output.
 type Record struct {
 	ID           string    `json:"id"`
 	Agent        string    `json:"agent"`
@@ -42,6 +41,9 @@ type Record struct {
 	Error      *Error             `json:"error,omitempty"`
 	Usage      Usage              `json:"usage"`
 	Writes     map[CallStatus]int `json:"writes"`
+
+	// Batch is set while calls wait for a person.
+	Batch *BatchRecord `json:"batch,omitempty"`
 
 	Calls      []CallRecord `json:"calls,omitzero"`
 	Replies    []Turn       `json:"replies,omitempty"`
@@ -127,7 +129,7 @@ func (r *Run) Summary() Record {
 		ID: r.ID, Agent: r.Agent, AgentVersion: r.AgentVersion, AgentDigest: r.AgentDigest, Status: r.Status, Revision: r.Revision,
 		DryRun: r.DryRun, AllowReads: r.AllowReads, SafeMode: r.SafeMode, StartedBy: r.StartedBy, StartedByKey: r.StartedByKey, CancelledBy: r.CancelledBy,
 		CreatedAt: r.CreatedAt, EndedAt: r.EndedAt, Approvers: r.Approvers, Plan: r.Plan, AppliedAs: r.AppliedAs,
-		Prompt: r.Prompt, Turns: r.Turn, Usage: r.Usage, Writes: r.Writes, Deliveries: r.Deliveries,
+		Prompt: r.Prompt, Turns: r.Turn, Usage: r.Usage, Writes: r.Writes,
 	}
 	if record.Writes == nil {
 		record.Writes = map[CallStatus]int{}
@@ -158,15 +160,22 @@ func (c *Call) Record(run, linkBase string) CallRecord {
 	for _, a := range c.Result.Attachments {
 		record.Attachments = append(record.Attachments, AttachmentRecord{a.MediaType, a.Size, a.SHA256})
 	}
-	if a := c.Approval; a != nil {
-		id := ApprovalID(run, c.ID)
-		record.Approval = &ApprovalRecord{
-			ID: id, Digest: c.Digest(), ExpiresAt: a.ExpiresAt,
-			Decision: a.Decision, DecidedBy: a.DecidedBy, Key: a.Key, DecidedAt: a.DecidedAt, Reason: a.Reason, Replaces: a.Replaced,
-		}
-		if linkBase != "" && a.LinkToken != "" {
-			record.Approval.URL = linkBase + "/approve/" + id + "/" + a.LinkToken
-		}
+	record.Approval = c.ApprovalRecord(run, linkBase)
+	return record
+}
+
+// ApprovalRecord returns the call's approval as the API shows it, or nil.
+func (c *Call) ApprovalRecord(run, linkBase string) *ApprovalRecord {
+	a := c.Approval
+	if a == nil {
+		return nil
+	}
+	record := &ApprovalRecord{
+		ID: ApprovalID(run, c.ID), Digest: c.Digest(), ExpiresAt: a.ExpiresAt,
+		Decision: a.Decision, DecidedBy: a.DecidedBy, Key: a.Key, DecidedAt: a.DecidedAt, Reason: a.Reason, Replaces: a.Replaced,
+	}
+	if linkBase != "" && a.LinkToken != "" {
+		record.URL = linkBase + "/approve/" + record.ID + "/" + a.LinkToken
 	}
 	return record
 }
@@ -180,16 +189,11 @@ func ArgumentsForm(arguments []byte) Form {
 	return TextForm
 }
 
-// AddCalls fills in Calls and Replies.
-func (r *Record) AddCalls(turns []*Turn, calls []*Call, linkBase string) {
-	for _, turn := range turns {
-		calls = append(calls, turn.Overflow...)
-		reply := *turn
-		reply.Overflow = nil
-		r.Replies = append(r.Replies, reply)
+// AddCalls fills in Calls and Batch.
+func (r *Record) AddCalls(calls []*Call, linkBase string) {
+	if i := slices.IndexFunc(calls, func(c *Call) bool { return c.Status == CallWaiting }); i >= 0 {
+		r.Batch = BatchOf(calls, calls[i].Turn).Record(r.ID, linkBase)
 	}
-	slices.SortStableFunc(calls, func(a, b *Call) int { return cmp.Compare(a.Turn, b.Turn) })
-
 	room := maxRecordValues - len(r.Prompt) - len(r.Input) - len(r.Output) - len(r.OutputJSON)
 	fit := func(value json.RawMessage) json.RawMessage {
 		const opening = 200

@@ -62,18 +62,14 @@ type Run struct {
 	Writes      map[CallStatus]int `json:"writes,omitempty"`
 	CancelledBy string             `json:"cancelled_by,omitempty"`
 
-	// Stored is the size of its calls' arguments, requests and results.
-	Stored int `json:"stored,omitempty"`
+	// CallsMade counts against max_calls. Stored is the size of their arguments, requests and results.
+	CallsMade int `json:"calls_made,omitempty"`
+	Stored    int `json:"stored,omitempty"`
 
 	// Ending is how the run will end, once that is known, or how it did.
 	Ending *Ending `json:"ending,omitempty"`
 
-	// Barred maps the fingerprint of each write that ended rejected or unknown
-	// to that status.
-	Barred map[string]CallStatus `json:"barred,omitempty"`
-
-	// Sessions is what each tool carries from one call to the next.
-	Sessions map[string]Value `json:"sessions,omitempty"`
+	HasSessions bool `json:"has_sessions,omitempty"`
 
 	// Plan is the dry run that this run applies. AppliedAs is the reverse.
 	Plan      string `json:"plan,omitempty"`
@@ -82,26 +78,42 @@ type Run struct {
 	// StoppedAt is the first call of an apply that did not succeed.
 	StoppedAt string `json:"stopped_at,omitempty"`
 
-	Listeners  []Listener  `json:"listeners,omitempty"`
-	Deliveries []*Delivery `json:"deliveries,omitempty"`
+	// Announced counts its deliveries. Settled catches up once they and the run have ended.
+	Listeners []Listener `json:"listeners,omitempty"`
+	Announced int        `json:"announced,omitempty"`
+	Settled   int        `json:"settled,omitempty"`
 
 	Chain evidence.Chain `json:"chain"`
 	Seal  *evidence.Seal `json:"seal,omitempty"`
 
-	// CallSaves is the sum of Saves over the latest turn's calls. A DynamoDB
-	// query can see part of a transaction, and this is how a reader tells.
-	CallSaves int `json:"call_saves,omitempty"`
+	// Changes counts the transactions that have changed the latest turn's calls.
+	// FirstTurn is the first that is stored in that way: 1, unless format 1 began the run.
+	Changes   int `json:"changes,omitempty"`
+	FirstTurn int `json:"first_turn"`
+
+	Format1
 
 	// Revision is the head's version in the store.
 	Revision int64 `json:"-"`
 }
+
+// Format1 is what only a head of format 1 has. It is read, and never added to.
+type Format1 struct {
+	Barred     map[string]CallStatus `json:"barred,omitempty"`
+	Sessions   map[string]Value      `json:"sessions,omitempty"`
+	Deliveries []*Delivery           `json:"deliveries,omitempty"`
+	CallSaves  int                   `json:"call_saves,omitempty"` // how often the latest turn's calls were stored
+}
+
+// Waits reports whether the run can go no further until a person decides.
+func (r *Run) Waits(now time.Time) bool { return r.Status == Paused && now.Before(r.PausedUntil) }
 
 // Sealed reports whether every event so far is under the run's signature.
 func (r *Run) Sealed() bool { return r.Seal != nil && r.Seal.Events == r.Chain.Length }
 
 // Open reports whether anything remains to be done for the run.
 func (r *Run) Open() bool {
-	return !r.Status.Ended() || !r.Sealed() || len(r.PendingDeliveries()) > 0
+	return !r.Status.Ended() || !r.Sealed() || r.Settled < r.Announced
 }
 
 // Stopping reports whether the run may start nothing new.
@@ -110,9 +122,10 @@ func (r *Run) Stopping() bool { return r.CancelledBy != "" || r.Ending != nil }
 // MaxStored bounds what one run's calls put on the disk: sixteen of the largest results.
 const MaxStored = 512 << 20
 
-// CheckRoom says why the run cannot store size more bytes, or returns nil.
-func (r *Run) CheckRoom(size int) error {
-	if size > MaxInline && r.Stored+size > MaxStored {
+// CheckRoom says why the run cannot store size more bytes, beside those that are
+// on their way to the store already, or returns nil.
+func (r *Run) CheckRoom(size, onTheirWay int) error {
+	if size > MaxInline && r.Stored+onTheirWay+size > MaxStored {
 		return fmt.Errorf("its %d bytes would take this run past its limit of %d MB of stored requests and results: work with less data", size, MaxStored>>20)
 	}
 	return nil
@@ -160,8 +173,13 @@ type Setup struct {
 	Prompt      string            `json:"prompt"`
 	Input       json.RawMessage   `json:"input,omitempty"`
 
-	// Opening is the model's first message: the prompt with the input.
-	Opening string `json:"opening"`
+	// The model's first message is Opening, the prompt with the input, and then
+	// Briefing, which has the date and the run's limits.
+	Opening  string `json:"opening"`
+	Briefing string `json:"briefing,omitempty"`
+
+	// Except is the writes that an apply leaves out of its plan.
+	Except []string `json:"except,omitempty"`
 
 	// SecretOrigins has the scheme and host of each tool whose URL is a secret.
 	SecretOrigins map[string]string `json:"secret_origins,omitempty"`
@@ -178,9 +196,8 @@ func (s *Setup) Tool(name string) (agent.Tool, tool.Definition, bool) {
 	return agent.Tool{}, tool.Definition{}, false
 }
 
-// MaxCalls is how many calls of one turn are run. It keeps a turn within one
-// DynamoDB transaction and a run within Step Functions' history.
-const MaxCalls = 16
+// CallsPerReply is how many calls of one reply are run.
+const CallsPerReply = 128
 
 // Turn is one model reply, as people see it.
 type Turn struct {
@@ -189,9 +206,6 @@ type Turn struct {
 	Usage      Usage     `json:"usage"`
 	StartedAt  time.Time `json:"started_at"`
 	DurationMS float64   `json:"duration_ms"`
-
-	// Overflow is the calls past MaxCalls. They are skipped and never change.
-	Overflow []*Call `json:"overflow,omitempty"`
 }
 
 // Exchange is one turn as the model saw it. It is replayed byte for byte,

@@ -10,21 +10,35 @@ import (
 
 const maxReason = 2000
 
-// State is a run during one transaction. Its methods are the only legal
+// State is a run as a transaction sees it. Its methods are the only legal
 // changes, and each adds its events, so that they are stored together.
 type State struct {
 	Run *Run
 	Now time.Time
 
-	// Calls is the latest turn's calls in order, after any earlier one that
-	// the transaction asked for. Calls of earlier turns have all ended.
+	// Calls is the latest turn's calls in order, after those of an earlier turn
+	// if that was asked for. Calls of earlier turns have all ended.
 	Calls []*Call
 
-	// What this transaction adds.
+	Change
+
+	ended int // how many of Calls, from the first, are known to have ended
+	place map[string]int
+}
+
+// Change is what a transaction adds, beside the new head.
+type Change struct {
 	Turn     *Turn
 	Exchange *Exchange
 	Events   []Event
 	Lines    []string
+
+	// Touched has each call that changed, and whether its request did too.
+	Touched map[*Call]bool
+
+	Barred     []string         // fingerprints of writes that ended rejected or unknown
+	Sessions   map[string]Value // by tool
+	Deliveries []*Delivery
 }
 
 // Begin returns the state of a new run.
@@ -41,80 +55,95 @@ func Begin(r *Run, setup *Setup, now time.Time) *State {
 
 // Call returns the call of that id, or nil.
 func (s *State) Call(id string) *Call {
-	for _, c := range s.Calls {
-		if c.ID == id {
-			return c
+	if s.place == nil {
+		s.place = make(map[string]int, len(s.Calls))
+		for i, c := range s.Calls {
+			s.place[c.ID] = i
 		}
 	}
+	if i, ok := s.place[id]; ok {
+		return s.Calls[i]
+	}
 	return nil
+}
+
+// Rest returns the calls from the first that has not ended.
+func (s *State) Rest() []*Call {
+	for s.ended < len(s.Calls) && s.Calls[s.ended].Status.Ended() {
+		s.ended++
+	}
+	return s.Calls[s.ended:]
 }
 
 // Next returns the first call that has not ended, or nil.
 func (s *State) Next() *Call {
-	for _, c := range s.Calls {
-		if !c.Status.Ended() {
-			return c
-		}
+	if rest := s.Rest(); len(rest) > 0 {
+		return rest[0]
 	}
 	return nil
 }
 
-// AddReply records a model's turn. Each call arrives ended, or CallPending
-// with the gate's word on it.
+// AddReply records a model's turn, with its calls as the gate admitted them.
 func (s *State) AddReply(turn Turn, exchange Exchange, calls []*Call) {
 	s.Turn, s.Exchange = &turn, &exchange
 	s.Run.Usage.add(turn.Usage)
 	s.emit(Event{Type: EventReplied, Turn: turn.Number, Usage: &turn.Usage, SHA256: Digest(exchange.Message)})
-	s.addCalls(turn.Number, copies(calls))
-	for _, c := range turn.Overflow {
-		s.count(c, 1)
-	}
+	s.AddTurn(calls)
 }
 
-// AddPlanned records the writes that one turn of the plan previewed. Starting
-// the apply was their approval.
-func (s *State) AddPlanned(turn int, calls []*Call) {
-	calls = copies(calls)
-	for _, c := range calls {
-		c.Approval = &Approval{Decision: Approve, DecidedBy: s.Run.StartedBy, Key: s.Run.StartedByKey, DecidedAt: s.Run.CreatedAt, Digest: c.Digest(), ExpiresAt: s.Run.CreatedAt}
+// AddTurn begins the next turn with a batch. Each call arrives ended, or else
+// pending with its verdict. The caller's own stay as they were, for another try.
+func (s *State) AddTurn(admitted []*Call) {
+	r := s.Run
+	r.Turn, r.Changes, r.CallSaves = r.Turn+1, 0, 0
+	s.Calls, s.ended, s.place = make([]*Call, len(admitted)), 0, nil
+	for i, c := range admitted {
+		s.Calls[i] = new(*c)
+		s.Calls[i].Status = CallPending
+		s.count(s.Calls[i], 1)
 	}
-	s.addCalls(turn, calls)
-}
-
-// copies leaves the caller's calls as they were, for a transaction that is tried again.
-func copies(calls []*Call) []*Call {
-	own := make([]*Call, len(calls))
-	for i, c := range calls {
-		own[i] = new(*c)
-	}
-	return own
-}
-
-func (s *State) addCalls(turn int, calls []*Call) {
-	s.Run.Turn, s.Calls = turn, calls
-	for _, c := range calls {
-		status, reason := c.Status, c.Reason
-		c.Status = CallPending
-		s.count(c, 1)
-		s.Run.Stored += c.Size()
-		if c.Verdict != nil {
-			s.emitGated(c, "")
-		}
-		switch {
+	for i, c := range s.Calls {
+		s.prepared(c, "")
+		switch status := admitted[i].Status; {
+		case status == CallSkipped:
+			s.end(c, status, c.Reason)
+			continue
 		case status.Ended():
-			s.end(c, status, reason)
-		case s.Run.Stopping():
+			s.end(c, status, c.Reason)
+		case r.Stopping():
 			s.end(c, CallSkipped, "Not run: the run was stopped.")
-		case c.Approval != nil:
-			s.emitDecided(c, "")
+		case r.Plan != "":
+			// Starting the apply was its approval.
+			c.Approval = &Approval{Decision: Approve, DecidedBy: r.StartedBy, Key: r.StartedByKey, DecidedAt: r.CreatedAt, Digest: c.Digest(), ExpiresAt: r.CreatedAt}
+			s.emitDecided(c)
 		case c.Verdict.Asks():
 			s.ask(c)
 		}
-		if c.Status.Ended() {
-			c.Route = ""
-		}
+		r.CallsMade++
+	}
+	if batch := s.Batch(r.Turn); len(batch) > 0 {
+		s.announce(agent.BatchRequested, batch[0].ID)
 	}
 	s.refresh()
+}
+
+// prepared notes a call's new request, or its new verdict.
+func (s *State) prepared(c *Call, replaces string) {
+	s.touch(c)
+	s.Touched[c] = true
+	s.Run.Stored += c.Size()
+	if c.Verdict != nil {
+		s.emitGated(c, replaces)
+	}
+}
+
+func (s *State) touch(c *Call) {
+	if s.Touched == nil {
+		s.Touched = map[*Call]bool{}
+	}
+	if _, ok := s.Touched[c]; !ok {
+		s.Touched[c] = false
+	}
 }
 
 // Refuse ends a call that has not been claimed, without sending it.
@@ -139,7 +168,7 @@ func (s *State) Cancel(by, key string) {
 	}
 	s.Run.CancelledBy = by
 	s.emit(Event{Type: EventCancelRequested, By: by, Key: key})
-	for _, c := range s.Calls {
+	for _, c := range s.Rest() {
 		s.Refuse(c, CallSkipped, "Not run: the run was cancelled.")
 	}
 }
@@ -150,7 +179,7 @@ func (s *State) Finish(ending Ending) {
 	if r.Status.Ended() {
 		return
 	}
-	for _, c := range s.Calls {
+	for _, c := range s.Rest() {
 		s.Refuse(c, CallSkipped, "Not run: the run ended first.")
 		if !c.Status.Ended() {
 			s.endLost(c)
@@ -175,19 +204,16 @@ func (s *State) end(c *Call, status CallStatus, reason string) {
 	s.move(c, status)
 	s.emitOutcome(EventCallEnded, c, status, c.Reason, c.Result)
 	if c.Effect == tool.Write && (status == CallRejected || status == CallUnknown) {
-		if s.Run.Barred == nil {
-			s.Run.Barred = map[string]CallStatus{}
-		}
-		if s.Run.Barred[c.Fingerprint] != CallUnknown {
-			s.Run.Barred[c.Fingerprint] = status
-		}
+		s.Barred = append(s.Barred, c.Fingerprint)
 	}
-	if s.Run.Plan != "" && status != CallSucceeded && s.Run.StoppedAt == "" {
+	// A write that was left out of the plan has no verdict, and stops nothing.
+	if s.Run.Plan != "" && status != CallSucceeded && c.Verdict != nil && s.Run.StoppedAt == "" {
 		s.Run.StoppedAt = c.ID
 	}
 }
 
 func (s *State) move(c *Call, status CallStatus) {
+	s.touch(c)
 	s.count(c, -1)
 	c.Status = status
 	s.count(c, 1)

@@ -38,14 +38,22 @@ func listing[T any](list func(*service.Service, context.Context, service.Caller,
 			return nil, err
 		}
 		query := r.URL.Query()
-		return list(s, r.Context(), r.caller, service.Filter{Agent: query.Get("agent"), Status: run.Status(query.Get("status")), Cursor: query.Get("cursor"), Limit: limit})
+		batches := query.Get("batches")
+		if batches != "" && batches != "true" && batches != "false" {
+			return nil, badRequest("batches is %.80q: it must be true or false", batches)
+		}
+		return list(s, r.Context(), r.caller, service.Filter{Batches: batches == "true", Agent: query.Get("agent"), Status: run.Status(query.Get("status")), Cursor: query.Get("cursor"), Limit: limit})
 	}
 }
 
 func withBody[T any](serve func(*service.Service, request, T) (any, error)) handler {
 	return func(s *service.Service, r request) (any, error) {
 		var body T
-		if err := r.decode(&body); err != nil {
+		data, err := r.body()
+		if err == nil {
+			err = decode(data, &body)
+		}
+		if err != nil {
 			return nil, err
 		}
 		return serve(s, r, body)

@@ -46,6 +46,7 @@ type route struct {
 
 	// takes and gives are values of the types of its bodies.
 	takes, gives any
+	mayOmitBody  bool
 
 	serve handler
 }

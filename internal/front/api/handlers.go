@@ -87,6 +87,18 @@ func getRun(s *service.Service, r request) (any, error) {
 	return s.WaitRun(r.Context(), r.caller, r.PathValue("id"), time.Duration(wait)*time.Second, int64(since))
 }
 
+func applyPlan(s *service.Service, r request) (any, error) {
+	var body service.Applying
+	data, err := r.body()
+	if err == nil && len(data) > 0 {
+		err = decode(data, &body)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.Apply(r.Context(), r.caller, r.PathValue("id"), body.Except...)
+}
+
 func cancelRun(s *service.Service, r request) (any, error) {
 	if _, err := s.Cancel(r.Context(), r.caller, r.PathValue("id")); err != nil {
 		return nil, err

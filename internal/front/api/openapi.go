@@ -23,12 +23,13 @@ type object = map[string]any
 var pathParameter = regexp.MustCompile(`\{(\w+)\}`)
 
 var queryParameters = map[string]object{
-	"agent":  {"type": "string", "description": "Only this agent's."},
-	"status": {"type": "string", "enum": run.Statuses},
-	"cursor": {"type": "string", "description": "next_cursor from the page before."},
-	"limit":  {"type": "integer", "minimum": 1, "maximum": 100, "default": 50},
-	"wait":   {"type": "integer", "description": "Hold the reply for up to this many seconds (25 at most), until the run ends or waits for a person."},
-	"since":  {"type": "integer", "description": "With wait: also reply once the run's revision is not this one."},
+	"agent":   {"type": "string", "description": "Only this agent's."},
+	"status":  {"type": "string", "enum": run.Statuses},
+	"batches": {"type": "boolean", "description": "Only the first that waits of each batch."},
+	"cursor":  {"type": "string", "description": "next_cursor from the page before."},
+	"limit":   {"type": "integer", "minimum": 1, "maximum": 100, "default": 50},
+	"wait":    {"type": "integer", "description": "Hold the reply for up to this many seconds (25 at most), until the run ends or waits for a person."},
+	"since":   {"type": "integer", "description": "With wait: also reply once the run's revision is not this one."},
 }
 
 // fixedSchemas are those of types whose JSON does not follow from their fields.
@@ -85,7 +86,7 @@ func (c components) operation(route route) object {
 	for _, name := range route.query {
 		parameters = append(parameters, object{"name": name, "in": "query", "schema": queryParameters[name]})
 	}
-	if route.status == http.StatusAccepted && route.takes != nil {
+	if route.status == http.StatusAccepted && !route.mayOmitBody {
 		parameters = append(parameters, object{"name": "Idempotency-Key", "in": "header", "schema": object{"type": "string", "maxLength": 256}})
 	}
 	status := cmp.Or(route.status, http.StatusOK)
@@ -98,15 +99,20 @@ func (c components) operation(route route) object {
 		},
 	}
 	if route.takes != nil {
-		operation["requestBody"] = object{"required": true, "content": c.body("", route.takes)["content"]}
+		operation["requestBody"] = object{"required": !route.mayOmitBody, "content": c.body("", route.takes)["content"]}
 	}
 	return operation
 }
+
+// either is a body of one of two types.
+type either [2]any
 
 func (c components) body(description string, sample any) object {
 	body := object{"description": description}
 	if f, ok := sample.(file); ok {
 		body["content"] = object{f.mediaType: object{}}
+	} else if both, ok := sample.(either); ok {
+		body["content"] = object{"application/json": object{"schema": object{"anyOf": []object{c.schema(reflect.TypeOf(both[0])), c.schema(reflect.TypeOf(both[1]))}}}}
 	} else if sample != nil {
 		body["content"] = object{"application/json": object{"schema": c.schema(reflect.TypeOf(sample))}}
 	}

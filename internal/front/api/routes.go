@@ -48,7 +48,7 @@ var routes = []route{{
 	role: service.RoleRun, gives: run.Record{}, serve: cancelRun,
 }, {
 	pattern: "POST /v1/runs/{id}/apply", id: "applyPlan", summary: "Send a dry run's planned writes, once, as a new run.",
-	role: service.RoleApprove, status: http.StatusAccepted, gives: run.Record{}, serve: byID((*service.Service).Apply),
+	role: service.RoleApprove, status: http.StatusAccepted, takes: service.Applying{}, mayOmitBody: true, gives: run.Record{}, serve: applyPlan,
 }, {
 	pattern: "GET /v1/runs/{id}/calls/{call}/arguments", id: "getCallArguments", summary: "A call's whole arguments.",
 	role: service.RoleRead, gives: json.RawMessage{}, serve: byCall((*service.Service).CallArguments),
@@ -69,12 +69,12 @@ var routes = []route{{
 	role: service.RoleRead, gives: service.AuditKey{}, serve: plain((*service.Service).AuditKey),
 }, {
 	pattern: "GET /v1/approvals", id: "listApprovals", summary: "List the approvals that can still be decided.",
-	role: service.RoleApprove, query: []string{"agent", "cursor", "limit"}, gives: service.Page[service.Approval]{}, serve: listing((*service.Service).Approvals),
+	role: service.RoleApprove, query: []string{"agent", "batches", "cursor", "limit"}, gives: service.Page[service.Approval]{}, serve: listing((*service.Service).Approvals),
 }, {
-	pattern: "GET /v1/approvals/{id}", id: "getApproval", summary: "An approval, with its whole request.",
-	role: service.RoleApprove, gives: service.Approval{}, serve: byID((*service.Service).Approval),
+	pattern: "GET /v1/approvals/{id}", id: "getApproval", summary: "An approval, with its whole request; or a batch, with each of its approvals.",
+	role: service.RoleApprove, gives: either{service.Approval{}, service.Batch{}}, serve: byID((*service.Service).Approval),
 }, {
-	pattern: "POST /v1/approvals/{id}", id: "decide", summary: "Approve or reject. The same decision again is 200; another, or a late one, is 409.",
+	pattern: "POST /v1/approvals/{id}", id: "decide", summary: "Approve or reject one call, or all of a batch that still waits. The same decision again is 200; another, or a late one, is 409.",
 	role: service.RoleApprove, takes: service.Answer{}, gives: run.Record{},
 	serve: withBody(func(s *service.Service, r request, answer service.Answer) (any, error) {
 		return s.Decide(r.Context(), r.caller, r.PathValue("id"), answer)

@@ -57,11 +57,7 @@ func (r request) body() (data []byte, err error) {
 }
 
 // decode reads a JSON body, and refuses a member that would be ignored.
-func (r request) decode(into any) error {
-	data, err := r.body()
-	if err != nil {
-		return err
-	}
+func decode(data []byte, into any) (err error) {
 	if data, err = text.Decode(data); err == nil {
 		err = schema.CheckJSON(data)
 	}

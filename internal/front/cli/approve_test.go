@@ -20,7 +20,7 @@ func TestADecisionCarriesTheDigestThatWasShown(t *testing.T) {
 		if json.NewDecoder(r.Body).Decode(&answer) == nil {
 			answers <- answer
 		}
-		_, _ = w.Write(run.JSON(service.Approval{
+		_, _ = w.Write(run.JSON(service.Question{
 			ApprovalRecord: run.ApprovalRecord{ID: "apr_1", Digest: "of-the-whole"}, Verdict: &run.Verdict{},
 			Request: &run.RequestRecord{Method: "POST", Body: run.JSON("all of the body")},
 		}))

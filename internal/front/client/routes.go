@@ -68,8 +68,8 @@ func (c *Client) Cancel(ctx context.Context, id string) (*run.Record, error) {
 }
 
 // Apply starts the run that sends a plan's writes.
-func (c *Client) Apply(ctx context.Context, id string) (*run.Record, error) {
-	return call[run.Record](ctx, c, request{method: http.MethodPost, path: route("runs", id, "apply")})
+func (c *Client) Apply(ctx context.Context, id string, except ...string) (*run.Record, error) {
+	return call[run.Record](ctx, c, request{method: http.MethodPost, path: route("runs", id, "apply"), body: service.Applying{Except: except}})
 }
 
 // CallRequest returns a call's whole request.
@@ -106,7 +106,12 @@ func (c *Client) Approval(ctx context.Context, id string) (*service.Approval, er
 	return call[service.Approval](ctx, c, get(route("approvals", id)))
 }
 
-// Decide answers an approval, and returns its run.
+// Batch returns a batch with each of its approvals.
+func (c *Client) Batch(ctx context.Context, id string) (*service.Batch, error) {
+	return call[service.Batch](ctx, c, get(route("approvals", id)))
+}
+
+// Decide answers an approval or a batch, and returns its run.
 func (c *Client) Decide(ctx context.Context, id string, answer service.Answer) (*run.Record, error) {
 	return call[run.Record](ctx, c, request{method: http.MethodPost, path: route("approvals", id), body: answer, repeatable: true})
 }
@@ -160,6 +165,9 @@ func list[T any](ctx context.Context, c *Client, path string, f service.Filter) 
 			if value != "" {
 				query.Set(name, value)
 			}
+		}
+		if f.Batches {
+			query.Set("batches", "true")
 		}
 		page, err := call[service.Page[T]](ctx, c, get(path+"?"+query.Encode()))
 		if err != nil {

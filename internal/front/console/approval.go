@@ -48,11 +48,11 @@ func (c *console) decideByLink(v *visit) error {
 }
 
 func (c *console) linkPage(v *visit, problem error) error {
-	a, err := c.service.OpenLink(v.Context(), v.PathValue("id"), v.PathValue("token"))
+	a, err := c.service.OpenLink(v.Context(), v.PathValue("id"), v.PathValue("token"), c.base(v.Request))
 	if err != nil {
 		return err
 	}
-	return c.approvalPage(v, a, problem)
+	return c.approvalPage(v, a.Approval, problem)
 }
 
 func (c *console) showApproval(v *visit) error { return c.consoleApprovalPage(v, nil) }
@@ -70,7 +70,7 @@ func (c *console) consoleApprovalPage(v *visit, problem error) error {
 	if err != nil {
 		return err
 	}
-	return c.approvalPage(v, a, problem)
+	return c.approvalPage(v, a.Approval, problem)
 }
 
 // answerOf reads only the body, so that no URL can carry a decision.

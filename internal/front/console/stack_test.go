@@ -58,18 +58,16 @@ func newStack(t *testing.T) *stack {
 	now := func() time.Time { return time.Now().Add(time.Duration(s.ahead.Load())) }
 	db := memory.New()
 	records := &ledger.Ledger{Store: db, Blobs: db, Clock: now}
-	preparers := map[string]tool.PrepareFunc{agent.APICall: apicall.Prepare}
+	tools := tool.Kinds{agent.APICall: {Define: apicall.Define, Prepare: apicall.Prepare, Send: s.send}}
 	steps := &loop.Tasks{
-		Ledger: records, Secrets: secret.Map{}, Preparers: preparers, Alone: true,
+		Ledger: records, Secrets: secret.Map{}, Kinds: tools, Alone: true,
 		Providers:  map[string]provider.Open{agent.Script: scripted.Open},
-		Senders:    map[string]tool.SendFunc{agent.APICall: s.send},
 		SigningKey: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize)),
 	}
 	s.engine = asl.NewEngine(asl.Config{Store: db, Handler: steps.Handle, Now: now})
 	steps.Engine = s.engine
 	s.service = &service.Service{
-		Ledger: records, Engine: s.engine, AdminKey: adminKey, Secrets: unusedSecrets{}, Preparers: preparers,
-		Definers: map[string]tool.DefineFunc{agent.APICall: apicall.Define},
+		Ledger: records, Engine: s.engine, AdminKey: adminKey, Secrets: unusedSecrets{}, Kinds: tools,
 	}
 	return s
 }

@@ -146,8 +146,11 @@ func (s *Service) catalog(ctx context.Context, a *agent.Agent, when listing) (al
 }
 
 func (s *Service) toolCatalog(ctx context.Context, agentName string, spec agent.Tool, when listing) (*tool.Catalog, error) {
-	remote := spec.Type == agent.MCP
-	if remote && when != listAfresh {
+	kind, ok := s.Kinds[spec.Type]
+	if !ok {
+		return nil, notConfigured(fmt.Errorf("tool %s: this stack cannot run tools of type %s", spec.Name, spec.Type))
+	}
+	if kind.Remote && when != listAfresh {
 		stored, err := s.Ledger.Tools(ctx, agentName, spec)
 		if !errors.Is(err, store.ErrNotFound) {
 			return stored, err
@@ -156,16 +159,12 @@ func (s *Service) toolCatalog(ctx context.Context, agentName string, spec agent.
 			return nil, notConfigured(fmt.Errorf("a dry run contacts nobody, and the tools of MCP server %s are not stored yet: run `cordon push` on the file first", spec.Name))
 		}
 	}
-	define, ok := s.Definers[spec.Type]
-	if !ok {
-		return nil, notConfigured(fmt.Errorf("tool %s: this stack cannot run tools of type %s", spec.Name, spec.Type))
-	}
 	vault := secret.NewVault(s.Secrets)
-	catalog, err := define(ctx, spec, tool.Env{Network: s.Network, Secrets: vault})
+	catalog, err := kind.Define(ctx, spec, tool.Env{Network: s.Network, Secrets: vault})
 	if err != nil {
 		return nil, notConfigured(fmt.Errorf("tool %s: %s", spec.Name, vault.ScrubString(err.Error())))
 	}
-	if !remote {
+	if !kind.Remote {
 		return &catalog, nil
 	}
 	// A server can echo its key in a description, which the model would read.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/gate"
@@ -16,11 +18,16 @@ import (
 	"github.com/cordon/cordon/statemachine"
 )
 
+// Applying is what a caller may say of an apply.
+type Applying struct {
+	Except []string `json:"except,omitempty"` // writes to leave out
+}
+
 // Apply sends a dry run's planned writes, unchanged and in order, as a new
 // run. A plan is applied once.
-func (s *Service) Apply(ctx context.Context, caller Caller, id string) (*run.Record, error) {
+func (s *Service) Apply(ctx context.Context, caller Caller, id string, except ...string) (*run.Record, error) {
 	for try := 1; ; try++ {
-		plan, setup, err := s.plan(ctx, caller, id)
+		plan, setup, err := s.plan(ctx, caller, id, except)
 		if err != nil {
 			return nil, err
 		}
@@ -42,11 +49,11 @@ func (s *Service) Apply(ctx context.Context, caller Caller, id string) (*run.Rec
 
 // CanApply says why the caller cannot apply a plan, or returns nil.
 func (s *Service) CanApply(ctx context.Context, caller Caller, id string) error {
-	_, _, err := s.plan(ctx, caller, id)
+	_, _, err := s.plan(ctx, caller, id, nil)
 	return err
 }
 
-func (s *Service) plan(ctx context.Context, caller Caller, id string) (*run.Run, *run.Setup, error) {
+func (s *Service) plan(ctx context.Context, caller Caller, id string, except []string) (*run.Run, *run.Setup, error) {
 	plan, err := s.head(ctx, caller, RoleApprove, id)
 	if err != nil {
 		return nil, nil, err
@@ -72,7 +79,7 @@ func (s *Service) plan(ctx context.Context, caller Caller, id string) (*run.Run,
 	if err != nil {
 		return nil, nil, err
 	}
-	calls, err := s.Ledger.Calls(ctx, id)
+	calls, err := s.Ledger.Calls(ctx, id, ledger.AllTurns)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -86,46 +93,54 @@ func (s *Service) plan(ctx context.Context, caller Caller, id string) (*run.Run,
 			return nil, nil, conflict("this plan does not say where %s goes, since the secret URL of tool %s was not set: set it, and make the plan again", c.ID, spec.Name)
 		}
 	}
-	if plan.Writes[run.CallPreviewed] == 0 {
-		return nil, nil, conflict("this plan has no writes, so there is nothing to apply")
+	setup.Except = slices.Compact(slices.Sorted(slices.Values(except)))
+	drafts := gate.Planned(calls, setup.Except)
+	for _, id := range setup.Except {
+		if !slices.ContainsFunc(drafts, func(d gate.Draft) bool { return d.ID == id }) {
+			return nil, nil, invalid("except has %.80q, which is not one of the plan's writes: `cordon show %s` lists them", id, plan.ID)
+		}
 	}
-	return plan, setup, s.checkStillAllowed(ctx, plan, *setup, calls)
+	if len(drafts) == len(setup.Except) {
+		return nil, nil, conflict("this plan has no writes to send, so there is nothing to apply")
+	}
+	return plan, setup, s.checkStillAllowed(ctx, plan, *setup, drafts)
 }
 
-// checkStillAllowed puts a stored agent's plan through the gate of its latest
-// version. Removing or tightening an agent must not leave its plans as a way round.
-func (s *Service) checkStillAllowed(ctx context.Context, plan *run.Run, setup run.Setup, calls []*run.Call) error {
+// checkStillAllowed admits a plan again if anything has changed, for a stored agent
+// under its latest version. Removing or tightening an agent must not leave its plans as a way round.
+func (s *Service) checkStillAllowed(ctx context.Context, plan *run.Run, setup run.Setup, drafts []gate.Draft) error {
 	v, err := s.Ledger.AgentOf(ctx, plan)
+	pushed, because := v != nil && v.Number != plan.AgentVersion, "without the writes that are left out, the rules"
 	switch {
-	case err != nil || plan.AgentVersion == 0 || v != nil && v.Number == plan.AgentVersion:
+	case err != nil:
 		return err
-	case v == nil:
+	case v == nil && plan.AgentVersion > 0:
 		return conflict("agent %s has been removed since this plan was made: push it, and make a new plan", plan.Agent)
+	case pushed:
+		setup.Agent, setup.Definitions = v.Agent, v.Catalog.Definitions
+		because = fmt.Sprintf("agent %s is now at version %d, which", plan.Agent, v.Number)
+	case len(setup.Except) == 0:
+		return nil
 	}
-	setup.Agent, setup.Definitions = v.Agent, v.Catalog.Definitions
-	g := gate.Gate{Ledger: s.Ledger, Preparers: s.Preparers, Network: s.Network}
-	head := run.Run{ID: plan.ID, SafeMode: plan.SafeMode, Writes: plan.Writes} // with all of its room
-	var pass *gate.Pass
-	for i, planned := range calls {
-		if i == 0 || planned.Turn != calls[i-1].Turn {
-			if pass, err = g.Begin(ctx, &head, &setup, planned.Turn); err != nil {
+	// Turn by turn, since the gate bounds what one turn may hold.
+	origin := gate.Origin{Run: &run.Run{ID: plan.ID, SafeMode: plan.SafeMode}, Setup: &setup}
+	for turn := 1; turn <= plan.Turn; turn++ {
+		batch := slices.DeleteFunc(slices.Clone(drafts), func(d gate.Draft) bool { return d.Turn != turn || d.Status.Ended() })
+		for i := 0; pushed && i < len(batch); i++ {
+			if batch[i].Written, err = s.Ledger.Load(ctx, batch[i].Arguments); err != nil {
 				return err
 			}
 		}
-		if planned.Status == run.CallPreviewed {
-			arguments, err := s.Ledger.Load(ctx, planned.Arguments)
-			now := *planned
-			if err = cmp.Or(err, pass.Prepare(ctx, &now, arguments)); err != nil {
-				return err
-			}
-			if !now.Status.Ended() && now.Fingerprint != planned.Fingerprint {
-				now.Reason = "It would now be another request."
-			}
-			if now.Reason != "" {
-				return conflict("agent %s is now at version %d, which would not send %s: make a new plan. %s", plan.Agent, v.Number, planned.ID, now.Reason)
+		calls, err := s.gate().Admit(ctx, origin, batch)
+		if err != nil {
+			return err
+		}
+		for i, c := range calls {
+			if c.Status.Ended() || c.Fingerprint != batch[i].Fingerprint {
+				return conflict("%s would not send %s: make a new plan. %s", because, c.ID, cmp.Or(c.Reason, "It would now be another request."))
 			}
 		}
-		pass.Passed(planned)
+		origin.Before = append(origin.Before, calls...)
 	}
 	return nil
 }

@@ -30,12 +30,13 @@ type Page[T any] struct {
 	NextCursor string `json:"next_cursor,omitempty"`
 }
 
-// Filter selects part of a list, newest first. Status is for runs only.
+// Filter selects part of a list, newest first. Status is for runs only, and Batches for approvals.
 type Filter struct {
-	Agent  string
-	Status run.Status
-	Cursor string
-	Limit  int
+	Agent   string
+	Status  run.Status
+	Batches bool
+	Cursor  string
+	Limit   int
 }
 
 func (f Filter) check() error {

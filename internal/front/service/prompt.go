@@ -2,9 +2,12 @@ package service
 
 import (
 	"encoding/json"
+	"fmt"
 	"strings"
+	"time"
 
 	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/run"
 )
 
 // StandingInstruction ends every system prompt. No agent can remove it.
@@ -33,4 +36,18 @@ func opening(prompt string, input json.RawMessage) string {
 		return prompt
 	}
 	return prompt + "\n\nInput:\n" + string(input)
+}
+
+// briefing follows the prompt, since it changes from run to run.
+func briefing(a *agent.Agent, now time.Time) string {
+	text := "\n\nFrom the runtime: it is " + now.UTC().Format("Monday 2006-01-02, 15:04") + " UTC."
+	switch {
+	case len(a.Tools) == 0:
+		return text
+	case a.MaxTurns == 1:
+		return text + " This reply is your last, and calls in it will not run."
+	}
+	return text + fmt.Sprintf(" You have %d replies, of which the last must be your answer, and %d tool calls, up to %d in one reply."+
+		" Put calls that do not need each other's results in the same reply: reads then run side by side, and a person can approve the writes together.",
+		a.MaxTurns, a.CallLimit(), min(run.CallsPerReply, a.CallLimit()))
 }

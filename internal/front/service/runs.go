@@ -64,8 +64,7 @@ func (s *Service) WaitRun(ctx context.Context, caller Caller, id string, wait ti
 		if err != nil {
 			return nil, err
 		}
-		paused := r.Status == run.Paused && s.Ledger.Now().Before(r.PausedUntil)
-		if r.Status.Ended() || paused || since != 0 && r.Revision != since || !time.Now().Before(giveUp) {
+		if r.Status.Ended() || r.Waits(s.Ledger.Now()) || since != 0 && r.Revision != since || !time.Now().Before(giveUp) {
 			return s.record(ctx, caller, id)
 		}
 		select {
@@ -91,9 +90,7 @@ func (s *Service) Runs(ctx context.Context, caller Caller, f Filter) (Page[run.R
 		if err != nil {
 			return nil, err
 		}
-		summary := r.Summary()
-		summary.Deliveries = nil
-		return &summary, nil
+		return new(r.Summary()), nil
 	})
 }
 
@@ -103,22 +100,22 @@ func (s *Service) Cancel(ctx context.Context, caller Caller, id string) (*run.Re
 	if _, err := s.head(ctx, caller, RoleRun, id); err != nil {
 		return nil, err
 	}
-	state, err := s.Ledger.Update(ctx, id, func(state *run.State) error {
+	_, err := s.Ledger.Update(ctx, id, func(state *run.State) error {
 		state.Cancel(caller.Name, caller.KeyID)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.wake(ctx, state)
+	s.wake(ctx, id)
 	return s.record(ctx, caller, id)
 }
 
 // wake never fails the request: what was asked is stored, and the sweep
 // repeats a callback that is lost.
-func (s *Service) wake(ctx context.Context, state *run.State) {
-	if err := engine.WakeDue(context.WithoutCancel(ctx), s.Engine, state); err != nil {
-		slog.WarnContext(ctx, "run not woken yet", "run", state.Run.ID, "error", err)
+func (s *Service) wake(ctx context.Context, id string) {
+	if err := engine.WakeDue(context.WithoutCancel(ctx), s.Engine, s.Ledger, id); err != nil {
+		slog.WarnContext(ctx, "run not woken yet", "run", id, "error", err)
 	}
 }
 

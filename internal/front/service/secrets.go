@@ -6,11 +6,11 @@ import (
 	"slices"
 
 	"github.com/cordon/cordon/internal/core/agent"
-	"github.com/cordon/cordon/internal/core/gate"
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/loop/notify"
 	"github.com/cordon/cordon/internal/store"
+	"github.com/cordon/cordon/internal/tool"
 )
 
 // maxSecret is Secrets Manager's limit.
@@ -93,7 +93,7 @@ func (s *Service) checkRunSecrets(ctx context.Context, r *run.Run, setup *run.Se
 	}
 	for _, spec := range setup.Agent.Tools {
 		if !r.DryRun || r.AllowReads {
-			needed = append(needed, gate.Secrets(spec)...)
+			needed = append(needed, tool.Secrets(spec)...)
 		}
 		if !r.DryRun && asksModel {
 			guest = append(guest, spec.Secrets.Names...)
@@ -164,7 +164,7 @@ func (s *Service) checkNoNewSecrets(ctx context.Context, caller Caller, a *agent
 func namedSecrets(a *agent.Agent) []string {
 	names := secret.Names(a.Model.APIKey, string(run.JSON([]any{a.Webhooks, a.Approvals.Notify})))
 	for _, spec := range a.Tools {
-		names = slices.Concat(names, gate.Secrets(spec), spec.Secrets.Names)
+		names = slices.Concat(names, tool.Secrets(spec), spec.Secrets.Names)
 	}
 	return names
 }

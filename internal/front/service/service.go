@@ -11,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/egress"
 	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/core/gate"
 	"github.com/cordon/cordon/internal/core/ledger"
 	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/loop/engine"
@@ -23,11 +24,7 @@ type Service struct {
 	Engine  engine.Engine
 	Secrets secret.Store
 	Network egress.Policy
-
-	// Definers and Preparers are by type of tool. A Definer's error refuses
-	// the agent, which is how a stack says that it has no browser.
-	Definers  map[string]tool.DefineFunc
-	Preparers map[string]tool.PrepareFunc
+	Kinds   tool.Kinds
 
 	// Scheduler is nil where schedules are read from the stored agents.
 	Scheduler Scheduler
@@ -43,6 +40,10 @@ type Service struct {
 
 	// Retention is how long after its start a run is kept. Zero is for ever.
 	Retention time.Duration
+}
+
+func (s *Service) gate() *gate.Gate {
+	return &gate.Gate{Ledger: s.Ledger, Kinds: s.Kinds, Network: s.Network}
 }
 
 // Scheduler keeps an agent's schedules outside Cordon.

@@ -28,31 +28,29 @@ type Sender struct {
 	Secrets *secret.Vault
 }
 
-// Send makes one attempt. The record has the approval links.
-func (s Sender) Send(ctx context.Context, a *agent.Agent, d *run.Delivery, record *run.Record) error {
+// Message is what a delivery tells of. Its records have the approval links.
+type Message struct {
+	*run.Delivery
+	Record *run.Record
+	Asked  *run.BatchRecord // if the delivery is about a batch
+}
+
+// Send makes one attempt.
+func (s Sender) Send(ctx context.Context, a *agent.Agent, d Message) error {
 	if d.Receiver == run.SlackReceiver {
-		return s.post(ctx, a.Approvals.Notify[d.Index].URL, slackMessage(record, callOf(record, d.Call)), http.Header{})
+		return s.post(ctx, a.Approvals.Notify[d.Index].URL, slackMessage(d), http.Header{})
 	}
 	hook := a.Webhooks[d.Index]
 	key, err := s.Secrets.Expand(ctx, hook.Secret)
 	if err != nil {
 		return err
 	}
-	body := webhookBody(d, record)
+	body := webhookBody(d)
 	header, err := sign(key, d.ID, time.Now(), body)
 	if err != nil {
 		return err
 	}
 	return s.post(ctx, hook.URL, body, header)
-}
-
-func callOf(record *run.Record, id string) run.CallRecord {
-	for _, c := range record.Calls {
-		if c.ID == id {
-			return c
-		}
-	}
-	return run.CallRecord{}
 }
 
 func (s Sender) post(ctx context.Context, template string, body []byte, header http.Header) error {

@@ -3,6 +3,7 @@ package notify
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/base/text"
@@ -17,24 +18,51 @@ var slackEscape = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 // slackMessage keeps whatever the model wrote in plain_text blocks, where
 // Slack makes no links or mentions of it. Only the link's line has markup.
-func slackMessage(record *run.Record, c run.CallRecord) []byte {
+func slackMessage(d Message) []byte {
 	type object = map[string]any
 	plain := func(s string) object {
 		shown := slackEscape.Replace(text.Cut(text.Visible(s), slackTextLimit))
 		return object{"type": "section", "text": object{"type": "plain_text", "text": shown, "emoji": false}}
 	}
-	headline := "Agent " + record.Agent + " needs an approval."
-	blocks := []object{plain(headline), plain(c.Request.Method + " " + c.Request.URL)}
+	first := d.Record.Calls[slices.IndexFunc(d.Record.Calls, func(c run.CallRecord) bool { return c.ID == d.Call })]
+	asked := slices.DeleteFunc(slices.Clone(d.Record.Calls), func(c run.CallRecord) bool { return c.Turn != first.Turn || c.Approval == nil })
+	headline, what := "Agent "+d.Record.Agent+" needs an approval.", "the whole request"
+	id, url, details := first.Approval.ID, first.Approval.URL, []string{first.Request.Method + " " + first.Request.URL}
 	var body string
-	if json.Unmarshal(c.Request.Body, &body) == nil && strings.TrimSpace(body) != "" {
-		blocks = append(blocks, plain(body))
+	if d.Asked != nil && len(asked) > 1 {
+		headline, what = fmt.Sprintf("Agent %s needs an approval for %d requests.", d.Record.Agent, len(asked)), "all of them"
+		id, url, details = d.Asked.ID, d.Asked.URL, []string{tally(asked)}
+	} else if json.Unmarshal(first.Request.Body, &body) == nil && strings.TrimSpace(body) != "" {
+		details = append(details, body)
+	}
+	blocks := []object{plain(headline)}
+	for _, detail := range details {
+		blocks = append(blocks, plain(detail))
 	}
 
-	link := "Decide with `cordon approve " + c.Approval.ID + "`."
-	if c.Approval.URL != "" {
-		link = fmt.Sprintf("<%s|Review the whole request and decide>.", slackEscape.Replace(c.Approval.URL))
+	link := "Decide with `cordon approve " + id + "`."
+	if url != "" {
+		link = fmt.Sprintf("<%s|Review %s and decide>.", slackEscape.Replace(url), what)
 	}
-	link += " It expires at " + c.Approval.ExpiresAt.Format("2006-01-02 15:04 MST") + "."
+	link += " It expires at " + first.Approval.ExpiresAt.Format("2006-01-02 15:04 MST") + "."
 	blocks = append(blocks, object{"type": "section", "text": object{"type": "mrkdwn", "text": link, "verbatim": true}})
 	return run.JSON(object{"text": slackEscape.Replace(headline) + " " + link, "blocks": blocks, "unfurl_links": false, "unfurl_media": false})
+}
+
+// tally counts requests by tool, method and host, in the order in which each first comes.
+func tally(calls []run.CallRecord) string {
+	var kinds []string
+	counts := map[string]int{}
+	for _, c := range calls {
+		_, address, _ := strings.Cut(c.Request.URL, "://")
+		host, _, _ := strings.Cut(address, "/")
+		kind := fmt.Sprintf("%s to %s (%s)", c.Request.Method, host, c.Tool)
+		if counts[kind]++; counts[kind] == 1 {
+			kinds = append(kinds, kind)
+		}
+	}
+	for i, kind := range kinds {
+		kinds[i] = fmt.Sprintf("%d × %s", counts[kind], kind)
+	}
+	return strings.Join(kinds, "\n")
 }

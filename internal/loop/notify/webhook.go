@@ -42,16 +42,23 @@ func sign(key, id string, now time.Time, body []byte) (http.Header, error) {
 // webhookBody is the run's record without what tools returned, which a
 // receiver can fetch if it has the right to. Only the link that the event is
 // about is in it.
-func webhookBody(d *run.Delivery, record *run.Record) []byte {
+func webhookBody(d Message) []byte {
+	record := d.Record
 	data := struct {
 		run.Record
 		Approval *run.ApprovalRecord `json:"approval,omitempty"`
 		Call     *run.CallRecord     `json:"call,omitempty"`
 	}{Record: *record}
 	data.Replies, data.Deliveries, data.Calls = nil, nil, []run.CallRecord{}
+	if d.Asked != nil {
+		data.Batch = d.Asked
+	} else if data.Batch != nil {
+		data.Batch = new(*data.Batch)
+		data.Batch.URL = ""
+	}
 	for _, c := range record.Calls {
 		c.Result = nil
-		if c.ID == d.Call {
+		if c.ID == d.Call && d.Asked == nil {
 			data.Call, data.Approval = new(c), c.Approval
 		} else if c.Approval != nil {
 			c.Approval = new(*c.Approval)

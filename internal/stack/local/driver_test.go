@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -61,6 +60,7 @@ func (m *machine) handle(ctx context.Context, task statemachine.Task) (any, erro
 	}
 	m.running[task.Run] = true
 	m.tasks[task.Name]++
+	waited := m.tokens[task.Run] != ""
 	if task.Token != "" {
 		m.tokens[task.Run] = task.Token
 	}
@@ -76,10 +76,12 @@ func (m *machine) handle(ctx context.Context, task statemachine.Task) (any, erro
 		return nil, m.delivery(ctx)
 	case !sleep(ctx, time.Second):
 		return nil, ctx.Err()
-	case task.Name == "time_left":
-		return statemachine.TimeLeft{Seconds: 60}, nil
+	case task.Name == "send" && task.Turn == 2:
+		return statemachine.Sent{Next: statemachine.NextFinish}, nil
+	case task.Name == "send" && !waited:
+		return statemachine.Sent{Next: statemachine.NextWait, Seconds: 60}, nil
 	}
-	return statemachine.Thought{More: task.Turn == 1, Calls: []statemachine.Call{{ID: "t1c1", Route: statemachine.RouteApproval}}}, nil
+	return statemachine.Sent{Next: statemachine.NextThink}, nil
 }
 
 // process returns a driver that refuses to drive if problem is set.
@@ -124,8 +126,8 @@ func (m *machine) expect(tasks string) {
 }
 
 const (
-	parked   = "await:1 think:1 time_left:1"
-	finished = "await:1 finish:1 request:1 think:2 time_left:1"
+	parked   = "send:1 turn:1 wait:1"
+	finished = "finish:1 send:3 turn:2 wait:1"
 )
 
 var theRun = asl.RunName("r")
@@ -172,7 +174,7 @@ func TestAWatcherTakesOver(t *testing.T) {
 		time.AfterFunc(1500*time.Millisecond, func() { kill(first) })
 		synctest.Wait()
 		must(m, m.process(nil).follow(m.Context(), theRun))
-		m.expect("await:1 think:1 time_left:2")
+		m.expect("send:2 turn:1 wait:1")
 	})
 }
 
@@ -260,7 +262,7 @@ func TestDeliveriesThatHangDelayNoRun(t *testing.T) {
 		}
 		m.start(d, "r")
 		time.Sleep(10 * time.Second)
-		m.expect(strings.Replace(parked, " ", fmt.Sprintf(" deliver:%d ", maxDeliveries), 1))
+		m.expect(fmt.Sprintf("deliver:%d %s", maxDeliveries, parked))
 	})
 }
 
@@ -300,7 +302,7 @@ func TestParkedRunsHoldNothing(t *testing.T) {
 		}
 		time.Sleep(10 * time.Second)
 		synctest.Wait()
-		m.expect("await:100 think:100 time_left:100")
+		m.expect("send:100 turn:100 wait:100")
 		if runtime.NumGoroutine() > goroutines || descriptors() > open || drives.Load() != runs {
 			m.Errorf("%d goroutines and %d descriptors more, after %d drives", runtime.NumGoroutine()-goroutines, descriptors()-open, drives.Load())
 		}

@@ -95,7 +95,7 @@ func (s *Stack) background(ctx context.Context) {
 	wg.Go(func() { s.driver.poll(ctx) })
 	wg.Go(func() { s.fireSchedules(ctx) })
 	repeat(ctx, sweepInterval, "the sweep", func() error {
-		return errors.Join(s.steps.Sweep(ctx), s.store.DropExpired(ctx, time.Now()))
+		return errors.Join(s.tasks.Sweep(ctx), s.store.DropExpired(ctx, time.Now()))
 	})
 }
 

@@ -48,7 +48,7 @@ type Stack struct {
 	home    home
 	store   *sqlite.Store
 	driver  *driver
-	steps   *loop.Tasks
+	tasks   *loop.Tasks
 	code    *worker.Worker
 	service *service.Service
 	budget  *budget.Budget
@@ -89,14 +89,14 @@ func Open(config Config) (*Stack, error) {
 	s.driver = newDriver(h, asl.Config{Store: db.Unsynced(), Handler: s.handle, Visit: config.Visit}, s.ready)
 	secrets := secrets{h, env}
 	s.code = &worker.Worker{Blobs: db, Secrets: secrets, Sandbox: NewSandbox(config.OnCompile)}
-	s.steps = &loop.Tasks{
+	s.tasks = &loop.Tasks{
 		Ledger: records, Engine: s.driver.engine, Secrets: secrets, Network: network,
-		Providers: providers, ModelNetwork: modelNetwork, Getenv: env.get, Preparers: preparers,
-		Senders: senders(network), Alone: true, SigningKey: key,
+		Providers: providers, ModelNetwork: modelNetwork, Getenv: env.get,
+		Kinds: tools(network), Alone: true, SigningKey: key,
 	}
 	s.service = &service.Service{
 		Ledger: records, Engine: s.driver.engine, Secrets: secrets, Network: network,
-		Definers: definers, Preparers: preparers, CheckModel: s.steps.CheckModel,
+		Kinds: s.tasks.Kinds, CheckModel: s.tasks.CheckModel,
 	}
 	return s, nil
 }
@@ -115,7 +115,7 @@ func (s *Stack) handle(ctx context.Context, task statemachine.Task) (any, error)
 	if ctx = s.budget.In(ctx); task.Name == "code" {
 		return s.code.Handle(ctx, task)
 	}
-	return s.steps.Handle(ctx, task)
+	return s.tasks.Handle(ctx, task)
 }
 
 // ready refuses an execution whose secrets this process lacks. Driving it would
@@ -139,7 +139,7 @@ func (s *Stack) Follow(ctx context.Context, run string) error {
 	// The first pass repeats a start or a callback that a crash lost. The second
 	// settles a run whose execution has just ended without it.
 	for range 2 {
-		err := s.steps.Reconcile(ctx, run)
+		err := s.tasks.Reconcile(ctx, run)
 		if err == nil {
 			err = s.driver.follow(ctx, asl.RunName(run))
 		}

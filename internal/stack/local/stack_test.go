@@ -102,7 +102,7 @@ func open(t testing.TB, dir string, api *payments, environ ...string) command {
 	t.Helper()
 	s, err := Open(Config{Home: dir, Environ: append(environ, "CORDON_UNSAFE_ALLOW=127.0.0.1:9")})
 	must(t, err)
-	s.steps.Network.Dialer = api
+	s.tasks.Network.Dialer = api
 	t.Cleanup(func() { must(t, s.Close(t.Context())) })
 	return command{t, s}
 }
@@ -221,7 +221,7 @@ func TestInterruptsLeaveTheRunResumable(t *testing.T) {
 // deaf loses every callback.
 type deaf struct{ engine.Engine }
 
-func (deaf) Wake(context.Context, string) error { return nil }
+func (deaf) Wake(context.Context, string) error { return errors.New("lost") }
 
 func TestAnApprovalExpiresWhileNothingRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -21,9 +21,10 @@ func Sender(visit VisitFunc) tool.SendFunc {
 		if err := budget.Take(ctx, visitBytes); err != nil {
 			return tool.Outcome{Status: tool.Failed, Reason: "nothing was sent: " + err.Error()}
 		}
-		ctx, cancel := context.WithTimeout(ctx, 2*tool.SendTimeout)
-		defer cancel()
-		deadline, _ := ctx.Deadline()
+		deadline, ok := ctx.Deadline()
+		if !ok {
+			deadline = time.Now().Add(tool.SendTimeout)
+		}
 		plan, err := newVisit(ctx, spec, req, env, deadline)
 		if err != nil {
 			return tool.Outcome{Status: tool.Failed, Reason: "nothing was sent: " + err.Error()}

@@ -49,7 +49,7 @@ func Prepare(call tool.Input) (tool.Request, error) {
 // Job is what the code function is asked to do. That function cannot read the
 // table, so a trusted task leaves the job in a blob.
 type Job struct {
-	// Skip is set if the call has ended already.
+	// Skip is set, by format 1 only, if the call has ended already.
 	Skip bool `json:"skip,omitempty"`
 
 	Language  string               `json:"language,omitempty"`

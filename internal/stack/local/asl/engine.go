@@ -1,6 +1,7 @@
 package asl
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -22,6 +23,9 @@ type Config struct {
 	// Handler runs every task.
 	Handler engine.Handler
 
+	// Agent is the definition with which runs start. The default is statemachine.Agent.
+	Agent string
+
 	// Now is the clock. The default is time.Now.
 	Now func() time.Time
 
@@ -35,8 +39,9 @@ type Config struct {
 // Engine is an engine.Engine that keeps its executions in a store. It starts no
 // goroutine and never sleeps: nothing runs until Drive or Settle is called.
 type Engine struct {
-	config Config
-	stored sync.Map // digest → *machine, for the definitions known to be in the store
+	config         Config
+	agent, deliver func() (*machine, error)
+	stored         sync.Map // digest → *machine, for the definitions known to be in the store
 }
 
 // NewEngine returns an Engine that carries on with whatever the store holds.
@@ -50,13 +55,12 @@ func NewEngine(config Config) *Engine {
 	if config.Visit == nil {
 		config.Visit = func(string, string) {}
 	}
-	return &Engine{config: config}
+	return &Engine{
+		config:  config,
+		agent:   sync.OnceValues(func() (*machine, error) { return parse(cmp.Or(config.Agent, statemachine.Agent)) }),
+		deliver: sync.OnceValues(func() (*machine, error) { return parse(statemachine.Deliver) }),
+	}
 }
-
-var (
-	agentMachine   = sync.OnceValues(func() (*machine, error) { return parse(statemachine.Agent) })
-	deliverMachine = sync.OnceValues(func() (*machine, error) { return parse(statemachine.Deliver) })
-)
 
 // RunName is the name of a run's execution.
 func RunName(run string) string { return "run/" + run }
@@ -66,12 +70,12 @@ func DeliveryName(delivery string) string { return "delivery/" + delivery }
 
 // StartRun implements engine.Engine.
 func (e *Engine) StartRun(ctx context.Context, in statemachine.RunInput) error {
-	return e.startReady(ctx, agentMachine, RunName(in.Run), in)
+	return e.startReady(ctx, e.agent, RunName(in.Run), in)
 }
 
 // StartDelivery implements engine.Engine.
 func (e *Engine) StartDelivery(ctx context.Context, in statemachine.DeliveryInput) error {
-	return e.startReady(ctx, deliverMachine, DeliveryName(in.Delivery), in)
+	return e.startReady(ctx, e.deliver, DeliveryName(in.Delivery), in)
 }
 
 func (e *Engine) startReady(ctx context.Context, definition func() (*machine, error), name string, input any) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +17,17 @@ import (
 
 var epoch = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// world plays the functions of the real machines. Every operation gets a new
+// format1 is the first release's definition. It uses more of the language than
+// today's, and executions that began with it must go on.
+func format1(t testing.TB) string {
+	definition, err := os.ReadFile("../../../../statemachine/testdata/format-1.asl.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(definition)
+}
+
+// world plays the functions of that definition, and of Deliver. Every operation gets a new
 // Engine, so nothing survives but what was saved.
 type world struct {
 	*testing.T
@@ -36,6 +47,7 @@ func newWorld(t *testing.T, turns ...[]statemachine.Route) *world {
 func (w *world) engine() *Engine {
 	return NewEngine(Config{
 		Store:   w.store,
+		Agent:   format1(w),
 		Handler: w.handle,
 		Now:     func() time.Time { return w.now },
 		Visit:   func(_, state string) { w.visited = append(w.visited, state) },
@@ -316,7 +328,7 @@ func TestResumesAfterAnyFailedSave(t *testing.T) {
 
 func TestAnExecutionKeepsItsDefinition(t *testing.T) {
 	w := newWorld(t)
-	earlier, err := parse(strings.ReplaceAll(statemachine.Agent, `"Finish"`, `"Earlier"`))
+	earlier, err := parse(strings.ReplaceAll(format1(t), `"Finish"`, `"Earlier"`))
 	w.must(err)
 	w.must(w.engine().start(t.Context(), earlier, RunName("r"), statemachine.RunInput{Run: "r", MaxTurns: 8}))
 	w.start(8)

@@ -36,7 +36,7 @@ func TestFeaturesOutsideTheSubsetAreRefused(t *testing.T) {
 		{`"BooleanEquals"`, `"IsPresent"`, "IsPresent"},
 		{`"BooleanEquals": true`, `"BooleanEquals": true, "StringEquals": "a"`, "one comparison"},
 	} {
-		if _, err := parse(strings.Replace(statemachine.Agent, c.old, c.new, 1)); err == nil || !strings.Contains(err.Error(), c.want) {
+		if _, err := parse(strings.Replace(format1(t), c.old, c.new, 1)); err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("with %s: got %v, want %q", c.new, err, c.want)
 		}
 	}
@@ -148,7 +148,8 @@ func FuzzPath(f *testing.F) {
 
 // Any definition that is accepted can be run.
 func FuzzDefinition(f *testing.F) {
-	f.Add(statemachine.Agent, `{"run": "r", "max_turns": 2}`, `{"more": true, "seconds": 1, "calls": [{"id": "a", "route": "approval"}]}`)
+	f.Add(statemachine.Agent, `{"run": "r", "max_turns": 2}`, `{"next": "wait", "call": "", "seconds": 1}`)
+	f.Add(format1(f), `{"run": "r", "max_turns": 2}`, `{"more": true, "seconds": 1, "calls": [{"id": "a", "route": "approval"}]}`)
 	f.Add(statemachine.Deliver, `{"run": "r", "delivery": "d"}`, `null`)
 	f.Fuzz(func(t *testing.T, source, input, returned string) {
 		var result any
