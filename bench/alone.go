@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/cordon/cordon/bench/internal/table"
 	"github.com/cordon/cordon/sandbox"
 )
 
@@ -39,7 +40,7 @@ func startsAndStops(box *sandbox.Sandbox) {
 			firstCall(l.id, sandbox.Config{CacheDir: dir}, 1),
 			firstCall(l.id, sandbox.Config{CacheDir: dir}, *rounds),
 			firstCall(l.id, sandbox.Config{FetchCompiled: fetch}, *rounds), float64(len(archive))/(1<<20),
-			milliseconds(latestStop(box, l.id)))
+			table.Milliseconds(latestStop(box, l.id)))
 		check(os.RemoveAll(dir))
 	}
 }
@@ -52,7 +53,7 @@ func firstCall(language sandbox.Language, config sandbox.Config, rounds int) str
 		check(box.Close())
 		best = min(best, took)
 	}
-	return milliseconds(best)
+	return table.Milliseconds(best)
 }
 
 func latestStop(box *sandbox.Sandbox, language sandbox.Language) (latest time.Duration) {

@@ -12,10 +12,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 	"time"
 
+	"github.com/cordon/cordon/bench/internal/table"
 	"github.com/cordon/cordon/sandbox"
 )
 
@@ -47,7 +47,7 @@ func main() {
 	defer node.stop()
 
 	fmt.Printf("%s. The fastest of %d interleaved rounds.\n\n", machine(), *rounds)
-	fmt.Println("| Work | Cordon | Peer | Ratio | Target | Met |\n|---|--:|--:|--:|--:|---|")
+	table.Header("Peer")
 	js, py := calls(box, sandbox.JavaScript, trivial, 100), calls(box, sandbox.Python, trivial, 20)
 	compare("JavaScript, a trivial call; peer in a new instance", 0.2, js, node.calls("javascript-instance", trivial, 20))
 	compare("JavaScript, a trivial call; peer in a new context only", 1, js, node.calls("javascript", trivial, 100))
@@ -68,12 +68,12 @@ func main() {
 			product *= compare(name, 3, calls(box, l.id, string(code), 1), node.calls(string(l.id), string(code), 1))
 		}
 		if product > 0 {
-			row(l.name+", compute: geometric mean", "", "", math.Pow(product, 1/float64(len(files))), 2)
+			table.Ratio(l.name+", compute: geometric mean", "", "", math.Pow(product, 1/float64(len(files))), 2)
 		}
 	}
 	if name := "Memory after 10,000 calls, 100 of them runaway; against idle"; wanted(name) {
 		idle, after := memoryUse(box)
-		row(name, fmt.Sprintf("%.0f MB", after), fmt.Sprintf("%.0f MB", idle), after/idle, 1.1)
+		table.Ratio(name, fmt.Sprintf("%.0f MB", after), fmt.Sprintf("%.0f MB", idle), after/idle, 1.1)
 	}
 	if wanted("Starts and stops") {
 		startsAndStops(box)
@@ -99,7 +99,7 @@ func compare(name string, target float64, ours, theirs side) float64 {
 		best, peerBest = min(best, took), min(peerBest, peerTook)
 	}
 	ratio := float64(best) / float64(peerBest)
-	row(name, milliseconds(best), milliseconds(peerBest), ratio, target)
+	table.Ratio(name, table.Milliseconds(best), table.Milliseconds(peerBest), ratio, target)
 	return ratio
 }
 
@@ -119,31 +119,12 @@ func calls(box *sandbox.Sandbox, language sandbox.Language, code string, count i
 	}
 }
 
-func row(name, ours, theirs string, ratio, target float64) {
-	met := "yes"
-	if ratio > target {
-		met = "**no**"
-	}
-	fmt.Printf("| %s | %s | %s | %s× | ≤ %g× | %s |\n", name, ours, theirs, threeDigits(ratio), target, met)
-}
-
-func milliseconds(d time.Duration) string { return threeDigits(d.Seconds()*1000) + " ms" }
-
-func threeDigits(x float64) string {
-	return fmt.Sprintf("%.*f", max(0, 2-int(math.Floor(math.Log10(x)))), x)
-}
-
 func wanted(name string) bool { return regexp.MustCompile(*only).MatchString(name) }
 
 func machine() string {
-	processor := runtime.GOARCH
-	info, _ := os.ReadFile("/proc/cpuinfo")
-	if match := regexp.MustCompile(`model name\s*: (.*)`).FindSubmatch(info); match != nil {
-		processor = string(match[1])
-	}
 	node, err := exec.Command("node", "--version").Output()
 	check(err)
-	return fmt.Sprintf("%s, %d cores, %s, %s, Node %s", processor, runtime.NumCPU(), runtime.GOOS, runtime.Version(), strings.TrimSpace(string(node)))
+	return table.Machine() + ", Node " + strings.TrimSpace(string(node))
 }
 
 func check(err error) {
