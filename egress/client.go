@@ -24,6 +24,8 @@ const (
 // might be a credential.
 var harmlessHeaders = []string{"Accept", "Accept-Encoding", "Accept-Language", "Range", "User-Agent"}
 
+var errUnaskedSwitch = errors.New("the server answered 101 to switch protocols, which was not asked for")
+
 // Client returns an HTTP client whose every request, redirects included, passes
 // the guard. Use errors.As to find a *Refusal in its errors.
 //
@@ -41,33 +43,50 @@ type transport struct{ policy Policy }
 // again, unasked, when a reused connection drops or an HTTP/2 stream is reset,
 // though the server may have acted on it. On a new connection it never does.
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := t.policy.CheckURL(req.URL); err != nil {
-		if req.Body != nil {
-			_ = req.Body.Close()
-		}
+	if err := t.policy.checkRequest(req); err != nil {
 		return nil, err
 	}
-	exceptedOnly := t.policy.RequireTLS && req.URL.Scheme == "http"
-	once := &http.Transport{
-		// Go's own context for the dial would outlive a cancelled request.
-		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
-			return t.policy.dial(req.Context(), network, address, exceptedOnly)
-		},
-		DisableKeepAlives:      true,
-		TLSClientConfig:        &tls.Config{RootCAs: t.policy.RootCAs, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout:    handshakeTimeout,
-		MaxResponseHeaderBytes: maxHeaderBytes,
-	}
+	once := t.policy.transportFor(req)
+	once.DisableKeepAlives = true
 	resp, err := once.RoundTrip(req)
 	if err == nil && resp.StatusCode == http.StatusSwitchingProtocols {
 		// Go hands the connection over as the body, and the context no longer ends it.
 		conn := resp.Body
 		if req.Header.Get("Upgrade") == "" {
-			return nil, errors.Join(errors.New("the server answered 101 to switch protocols, which was not asked for"), conn.Close())
+			return nil, errors.Join(errUnaskedSwitch, conn.Close())
 		}
 		context.AfterFunc(req.Context(), func() { _ = conn.Close() })
 	}
 	return resp, err
+}
+
+// checkRequest is CheckURL for a transport, which must close the body that it refuses.
+func (p Policy) checkRequest(req *http.Request) error {
+	err := p.CheckURL(req.URL)
+	if err != nil {
+		closeBody(req)
+	}
+	return err
+}
+
+func closeBody(req *http.Request) {
+	if req.Body != nil {
+		_ = req.Body.Close()
+	}
+}
+
+// transportFor returns a transport that dials through the guard, for req alone.
+func (p Policy) transportFor(req *http.Request) *http.Transport {
+	ctx, exceptedOnly := req.Context(), p.RequireTLS && req.URL.Scheme == "http"
+	return &http.Transport{
+		// Go's own context for the dial would outlive a cancelled request.
+		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
+			return p.dial(ctx, network, address, exceptedOnly)
+		},
+		TLSClientConfig:        &tls.Config{RootCAs: p.RootCAs, MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout:    handshakeTimeout,
+		MaxResponseHeaderBytes: maxHeaderBytes,
+	}
 }
 
 func checkRedirect(next *http.Request, via []*http.Request) error {

@@ -32,13 +32,16 @@ type Policy struct {
 	// RootCAs, if set, replaces the system's certificate authorities.
 	RootCAs *x509.CertPool
 
-	// OnDial, if set, is told of each connection made, before its first byte.
-	// It may be called from several goroutines.
+	// OnDial, if set, is told of each connection made, before its first byte,
+	// and of each that is taken from Pool. It may be called from several goroutines.
 	OnDial func(netip.AddrPort)
 
 	// Resolver and Dialer default to the system's.
 	Resolver Resolver
 	Dialer   Dialer
+
+	// Pool, if set, keeps connections for PooledClient. Nothing else uses it.
+	Pool *Pool
 }
 
 // Resolver looks up a host. *net.Resolver is one.
