@@ -11,9 +11,10 @@ import (
 )
 
 // Provider gets one reply. It makes one attempt, and the caller decides on
-// another from the *Error. The same Request always yields the same bytes on
-// the wire, and a longer one only appends: thinking blocks and prompt caches
-// are bound to everything before them.
+// another from the *Error. A pooled connection that has gone stale does not
+// count as one. The same Request always yields the same bytes on the wire, and
+// a longer one only appends: thinking blocks and prompt caches are bound to
+// everything before them.
 type Provider interface {
 	Complete(ctx context.Context, req Request) (Reply, error)
 }
@@ -25,7 +26,8 @@ type Open func(ctx context.Context, model agent.Model, env Env) (Provider, error
 
 // Env is what a provider may use to reach its model.
 type Env struct {
-	// Network has the operator's exceptions. The provider sets Hosts on its copy.
+	// Network has the operator's exceptions, and may have a pool. The provider
+	// sets Hosts on its copy.
 	Network egress.Policy
 
 	// Key is model.api_key with its secret filled in or, where that is absent

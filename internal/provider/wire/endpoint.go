@@ -64,7 +64,7 @@ func Guarded(model agent.Model, env provider.Env, baseURL string) (Endpoint, err
 	if err := policy.CheckURL(u); err != nil {
 		return Endpoint{}, fmt.Errorf("model.base_url: %w", err)
 	}
-	return Endpoint{Model: model, Key: key, Client: policy.Client(), BaseURL: u}, nil
+	return Endpoint{Model: model, Key: key, Client: policy.PooledClient(), BaseURL: u}, nil
 }
 
 // MaxTokens is the bound on one reply.
@@ -125,6 +125,15 @@ func (r *recorder) Do(req *http.Request) (*http.Response, error) {
 }
 
 func (r *recorder) read(req *http.Request) (*http.Response, error) {
+	// The AWS SDK's body can be read only once, which would rule out the pool.
+	if req.GetBody == nil && req.Body != nil {
+		body, err := io.ReadAll(req.Body)
+		if err = errors.Join(err, req.Body.Close()); err != nil {
+			return nil, err
+		}
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		req.Body, _ = req.GetBody()
+	}
 	response, err := r.client.Do(req)
 	if err != nil {
 		return nil, err

@@ -32,7 +32,7 @@ var errTooLarge = fmt.Errorf("it is over the limit of %d MB: ask for less, such 
 func answered(ctx context.Context, req tool.Request, resp *http.Response, env tool.Env, show func(*url.URL) string) tool.Outcome {
 	answer := strings.TrimSpace(fmt.Sprintf("the server answered %d %s", resp.StatusCode, http.StatusText(resp.StatusCode)))
 	accepted := resp.StatusCode >= 200 && resp.StatusCode < 300
-	mayChange := req.Effect != tool.Read || env.Approved
+	mayChange := !Harmless(req, env)
 	lost := mayChange && tool.GatewayLost(resp.StatusCode)
 
 	var artifact tool.Artifact
@@ -43,7 +43,7 @@ func answered(ctx context.Context, req tool.Request, resp *http.Response, env to
 	}
 	if err != nil {
 		// With no Result, no success expression can overrule this.
-		reason := answer + ", but its body was not read: " + describe(err)
+		reason := answer + ", but its body was not read: " + describe(ctx, err)
 		if lost || accepted && mayChange {
 			return tool.Outcome{Status: tool.Unknown, Reason: reason}
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/http/httptrace"
 	"net/netip"
@@ -16,19 +15,21 @@ import (
 	"sync/atomic"
 
 	"github.com/cordon/cordon/egress"
-	"github.com/cordon/cordon/internal/base/budget"
 	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 )
+
+// TimedOut is the reason of a call that ran out of time.
+const TimedOut = "it timed out: if it needs longer, the operator must raise the tool's timeout"
 
 // Send is the tool.SendFunc of api_call and connector.
 func Send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Request, env tool.Env) tool.Outcome {
 	return Watch(ctx, spec, def, req, env, send)
 }
 
-// Watch runs send within a call's time, and adds to its outcome the addresses that it dialled.
+// Watch runs send, and adds to its outcome the addresses that its connections were pinned to.
 func Watch(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Request, env tool.Env, send tool.SendFunc) tool.Outcome {
-	ctx, cancel := budget.WithTimeout(ctx, tool.SendTimeout)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
 	var mu sync.Mutex
@@ -50,7 +51,10 @@ func Watch(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.R
 func send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Request, env tool.Env) tool.Outcome {
 	reach, target, err := route(ctx, spec, def, req, env)
 	if err != nil {
-		return notSent(err)
+		return notSent(ctx, err)
+	}
+	if Harmless(req, env) {
+		reach.connect = egress.Policy.PooledClient
 	}
 	client := reach.client()
 	// No byte of a request leaves before it has a connection, TLS included.
@@ -73,7 +77,7 @@ func send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Re
 	}
 	request, err := http.NewRequestWithContext(ctx, req.Method, target, bytes.NewReader(req.Body))
 	if err != nil {
-		return notSent(withoutURL(err))
+		return notSent(ctx, err)
 	}
 	request.Header.Set("User-Agent", "cordon")
 	request.Header.Set("Accept", "application/json, */*;q=0.8")
@@ -92,12 +96,12 @@ func send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Re
 		defer func() { _ = resp.Body.Close() }()
 		outcome = answered(ctx, req, resp, env, show)
 	case connected.Load():
-		outcome = tool.Outcome{Status: tool.Unknown, Reason: "no answer came: " + describe(err)}
+		outcome = tool.Outcome{Status: tool.Unknown, Reason: "no answer came: " + describe(ctx, err)}
 	case len(hops) > 0:
 		hops = hops[:len(hops)-1]
-		outcome = tool.Outcome{Status: statusOf(err), Reason: "the server's redirect was not followed: " + describe(err)}
+		outcome = tool.Outcome{Status: statusOf(err), Reason: "the server's redirect was not followed: " + describe(ctx, err)}
 	default:
-		outcome = notSent(err)
+		outcome = notSent(ctx, err)
 	}
 	for _, hop := range hops {
 		outcome.Redirects = append(outcome.Redirects, show(hop))
@@ -162,8 +166,8 @@ func belowSecret(base location, prepared string) (string, error) {
 	return location{base.origin, base.join(path), slices.Concat(base.query, query)}.String(), nil
 }
 
-func notSent(err error) tool.Outcome {
-	return tool.Outcome{Status: statusOf(err), Reason: "the request was not sent: " + describe(err)}
+func notSent(ctx context.Context, err error) tool.Outcome {
+	return tool.Outcome{Status: statusOf(err), Reason: "the request was not sent: " + describe(ctx, err)}
 }
 
 func statusOf(err error) tool.Status {
@@ -173,9 +177,10 @@ func statusOf(err error) tool.Status {
 	return tool.Failed
 }
 
-func describe(err error) string {
-	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Sprintf("it timed out (a call may take at most %v)", tool.SendTimeout)
+// describe goes by ctx, since a longer timeout would not help a dial or a token request.
+func describe(ctx context.Context, err error) string {
+	if errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+		return TimedOut
 	}
 	return withoutURL(err).Error()
 }

@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -23,11 +25,19 @@ const (
 	maxTools            = 128 // OpenAI's limit for one request
 	maxDescriptionBytes = 8 << 10
 	maxNameBytes        = 128 // the protocol's
+
+	// listTimeout bounds Define, for which a person is waiting.
+	listTimeout = 30 * time.Second
 )
 
 // Define implements [tool.DefineFunc]. It asks the server for its tools.
 func Define(ctx context.Context, spec agent.Tool, env tool.Env) (tool.Catalog, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
 	catalog, err := define(ctx, spec, env)
+	if err != nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+		err = errors.New("it timed out") // the tool's timeout has no say here
+	}
 	if err != nil {
 		return tool.Catalog{}, fmt.Errorf("list the tools of the MCP server %s: %w", spec.Name, err)
 	}
@@ -35,8 +45,6 @@ func Define(ctx context.Context, spec agent.Tool, env tool.Env) (tool.Catalog, e
 }
 
 func define(ctx context.Context, spec agent.Tool, env tool.Env) (tool.Catalog, error) {
-	ctx, cancel := context.WithTimeout(ctx, tool.SendTimeout)
-	defer cancel()
 	s, err := newSession(ctx, spec, env)
 	if err != nil {
 		return tool.Catalog{}, err

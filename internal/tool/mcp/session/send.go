@@ -32,6 +32,7 @@ func send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Re
 		return notSent(err)
 	}
 	defer s.close()
+	s.transport.harmless = outbound.Harmless(req, env)
 	if err := outbound.CheckOrigin(req.URL, s.endpoint); err != nil {
 		return notSent(err)
 	}

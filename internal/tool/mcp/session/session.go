@@ -40,11 +40,11 @@ type session struct {
 
 // newSession loads an entry's credentials. Every request ends when ctx does.
 func newSession(ctx context.Context, spec agent.Tool, env tool.Env) (*session, error) {
-	guarded, endpoint, err := outbound.Client(ctx, spec, spec.URL, env)
+	guarded, err := outbound.Open(ctx, spec, spec.URL, env)
 	if err != nil {
 		return nil, err
 	}
-	return &session{endpoint: endpoint, secrets: env.Secrets, transport: &transport{guarded: guarded.Transport, ctx: ctx}}, nil
+	return &session{endpoint: guarded.Endpoint, secrets: env.Secrets, transport: &transport{guarded: guarded, ctx: ctx}}, nil
 }
 
 // start does the handshake of whichever generation the server speaks, and lists its tools.
@@ -109,8 +109,8 @@ func (s *session) explain(err error) error {
 	}
 	message := s.quote(err.Error())
 	switch status := fmt.Sprintf("the server answered %d %s", last.status, http.StatusText(last.status)); {
-	case errors.Is(s.transport.ctx.Err(), context.DeadlineExceeded):
-		message = fmt.Sprintf("it timed out (a call may take at most %v)", tool.SendTimeout)
+	case errors.Is(context.Cause(s.transport.ctx), context.DeadlineExceeded):
+		message = outbound.TimedOut
 	case last.status == http.StatusUnauthorized || last.status == http.StatusForbidden:
 		message = status + ": check the tool's headers or auth"
 	case last.status >= 400:

@@ -14,6 +14,7 @@ import (
 	"github.com/cordon/cordon/internal/base/budget"
 	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/tool"
+	"github.com/cordon/cordon/internal/tool/outbound"
 )
 
 // maxRequests stops a server that sends pings without end, each of which the SDK answers.
@@ -21,11 +22,12 @@ const maxRequests = 2 * maxPages
 
 var errTooLarge = fmt.Errorf("the server sent more than the limit of %d MB or %d JSON values: ask for less", tool.MaxResultBytes>>20, tool.MaxValues)
 
-// transport carries one session. It lets at most one tools/call leave,
-// whatever the SDK would do, and bounds all that comes back.
+// transport carries one session. It takes at most one tools/call, whatever the
+// SDK would do, and bounds all that comes back.
 type transport struct {
-	guarded http.RoundTripper
-	ctx     context.Context
+	guarded  outbound.Transports
+	ctx      context.Context
+	harmless bool // the call may be sent twice
 
 	mu       sync.Mutex
 	called   bool
@@ -49,7 +51,8 @@ func (t *transport) last() exchange {
 }
 
 func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	record, err := t.begin(question(req))
+	method := question(req)
+	record, err := t.begin(method)
 	if err != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
@@ -61,7 +64,11 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
 		record(func(e *exchange) { e.connected = true })
 	}})
-	resp, err := t.guarded.RoundTrip(req.WithContext(ctx))
+	carrier := t.guarded.Once
+	if method != "tools/call" || t.harmless {
+		carrier = t.guarded.Pooled
+	}
+	resp, err := carrier.RoundTrip(req.WithContext(ctx))
 	if err != nil {
 		record(func(e *exchange) { e.err = err })
 		return nil, err
