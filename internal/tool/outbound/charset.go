@@ -34,7 +34,7 @@ func decodeBody(body []byte, contentType string, vault *secret.Vault) (artifact 
 	if len(body) == 0 {
 		return tool.Artifact{MediaType: "text/plain", Data: []byte{}}, "", nil
 	}
-	mediaType := cmp.Or(MediaType(contentType), MediaType(http.DetectContentType(body)))
+	mediaType := cmp.Or(tool.MediaType(contentType), tool.MediaType(http.DetectContentType(body)))
 	charset, label := charsetOf(body, contentType)
 	if charset == nil {
 		note = fmt.Sprintf("the body is kept as bytes, since its charset %.40q is not known: decode it in code, or ask the server for UTF-8", vault.ScrubString(label))
@@ -53,10 +53,10 @@ func decodeBody(body []byte, contentType string, vault *secret.Vault) (artifact 
 		}
 	}
 	body = bytes.TrimPrefix(body, []byte(utf8Mark))
-	switch holds := HoldsJSON(mediaType, body); {
-	case holds && !IsJSON(mediaType):
+	switch holds := tool.HoldsJSON(mediaType, body); {
+	case holds && !tool.IsJSON(mediaType):
 		mediaType = JSON
-	case !holds && IsJSON(mediaType):
+	case !holds && tool.IsJSON(mediaType):
 		mediaType = "text/plain"
 	}
 	return tool.Artifact{MediaType: mediaType, Data: body}, "", nil
@@ -95,7 +95,7 @@ func charsetOf(body []byte, contentType string) (charset encoding.Encoding, labe
 // isPlainJSON reports whether a body reads the same whatever its charset, as
 // under the common mislabel utf8mb4. UTF-7 and HZ leave ASCII by + and ~.
 func isPlainJSON(contentType string, body []byte) bool {
-	return HoldsJSON(contentType, body) && !bytes.ContainsFunc(body, func(r rune) bool { return r >= '~' || r == '+' })
+	return tool.HoldsJSON(contentType, body) && !bytes.ContainsFunc(body, func(r rune) bool { return r >= '~' || r == '+' })
 }
 
 // isMarkedText recognises text by its byte-order mark. File stores label a

@@ -1,7 +1,6 @@
 package outbound
 
 import (
-	"mime"
 	"strconv"
 	"strings"
 )
@@ -55,17 +54,4 @@ func Text(value any) string {
 		return s
 	}
 	return string(EncodeJSON(value))
-}
-
-// MediaType returns a Content-Type in lower case, without its parameters.
-func MediaType(contentType string) string {
-	mediaType, _, _ := strings.Cut(contentType, ";")
-	mediaType, _, _ = mime.ParseMediaType(mediaType)
-	return mediaType
-}
-
-// IsJSON reports whether a Content-Type is JSON or a kind of it.
-func IsJSON(contentType string) bool {
-	mediaType := MediaType(contentType)
-	return mediaType == JSON || strings.HasSuffix(mediaType, "+json")
 }

@@ -93,13 +93,6 @@ func parseValue(decoder *json.Decoder) (any, error) {
 	}
 }
 
-// HoldsJSON reports whether a body is JSON. Servers mislabel it, so an object
-// or an array counts under any Content-Type, and a lone value only under JSON's.
-func HoldsJSON(contentType string, body []byte) bool {
-	start := bytes.TrimLeft(body, " \t\r\n")
-	return (IsJSON(contentType) || bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("["))) && json.Valid(body)
-}
-
 // DecodeJSON decodes data whose order does not matter, keeping every digit of its numbers.
 func DecodeJSON(data []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))

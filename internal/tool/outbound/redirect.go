@@ -42,7 +42,7 @@ func showHop(ctx context.Context, spec agent.Tool, vault *secret.Vault, hop *url
 	}
 	pairs := slices.DeleteFunc(strings.Split(hop.RawQuery, "&"), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
-		return slices.ContainsFunc(hidden, func(f Field) bool { return tool.SameField(Unescape(name), f.Name) })
+		return slices.ContainsFunc(hidden, func(f Field) bool { return tool.SameField(tool.Unescape(name), f.Name) })
 	})
 	shown := strings.TrimSuffix(origin+path+"?"+strings.Join(pairs, "&"), "?")
 	return text.Cut(vault.ScrubString(shown), maxShownURL) // half a secret would not be recognised

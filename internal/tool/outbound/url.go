@@ -88,16 +88,9 @@ func canonicalPath(path string) (string, error) {
 	return strings.Join(segments, "/"), nil
 }
 
-var (
-	percentEscape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
-
-	// Besides . and .., servers are known to climb on "..;x", ".. " and their
-	// full-width forms, and to read a backslash as a slash.
-	climbs = regexp.MustCompile(`[/\x{ff0f}] *[.\x{ff0e}\x{2024}\x{2025}][. \x{ff0e}\x{2024}\x{2025}]*([/\x{ff0f};?#]|$)|//|\\`)
-)
-
-// maxDecodings is more proxies, each undoing escapes, than a request will meet.
-const maxDecodings = 4
+// Besides . and .., servers are known to climb on "..;x", ".. " and their
+// full-width forms, and to read a backslash as a slash.
+var climbs = regexp.MustCompile(`[/\x{ff0f}] *[.\x{ff0e}\x{2024}\x{2025}][. \x{ff0e}\x{2024}\x{2025}]*([/\x{ff0f};?#]|$)|//|\\`)
 
 // checkPath refuses an escaped path that a server might resolve to somewhere
 // above where it appears to be.
@@ -106,34 +99,20 @@ func checkPath(path string) error {
 	if err != nil || !utf8.ValidString(plain) {
 		return errors.New("the URL's path has a % that does not escape UTF-8: write %25 for the character")
 	}
-	for range maxDecodings {
+	for range tool.MaxDecodings {
 		if strings.ContainsFunc(plain, unicode.IsControl) {
 			return errors.New("the URL's path has a control character: remove it")
 		}
 		if climbs.MatchString(plain) {
 			return refuse("path", `refused a path with ".", "..", "//" or a backslash in it: write the path in full, with single slashes`)
 		}
-		if !percentEscape.MatchString(plain) {
+		next := tool.UnescapeOnce(plain)
+		if next == plain {
 			return nil
 		}
-		plain = unescapeOnce(plain)
+		plain = next
 	}
-	return refuse("path", "refused a path that is percent-encoded more than %d times: encode it once", maxDecodings)
-}
-
-func unescapeOnce(s string) string {
-	return percentEscape.ReplaceAllStringFunc(s, func(escaped string) string {
-		b, _ := url.PathUnescape(escaped)
-		return b
-	})
-}
-
-// Unescape undoes as many layers of percent-encoding as a request may meet.
-func Unescape(s string) string {
-	for i := 0; i < maxDecodings && strings.Contains(s, "%"); i++ {
-		s = unescapeOnce(s)
-	}
-	return s
+	return refuse("path", "refused a path that is percent-encoded more than %d times: encode it once", tool.MaxDecodings)
 }
 
 func parseQuery(query string) ([]Field, error) {

@@ -80,7 +80,7 @@ func (r *result) read(contents []sdk.Content) {
 
 func (r *result) add(p part, data []byte) {
 	if p.Size = len(data); p.Size > 0 && len(r.attachments) < maxAttachments {
-		mediaType := outbound.MediaType(p.MediaType)
+		mediaType := tool.MediaType(p.MediaType)
 		if !slices.Contains(inertTypes, mediaType) {
 			mediaType = "application/octet-stream"
 		}
@@ -106,7 +106,7 @@ func (r *result) takeBody(structured any, order *wireOrder) tool.Artifact {
 	}
 	body := tool.Artifact{MediaType: "text/plain; charset=utf-8", Data: []byte(*source)}
 	*source = ""
-	if outbound.HoldsJSON(body.MediaType, body.Data) {
+	if tool.HoldsJSON(body.MediaType, body.Data) {
 		body.MediaType = outbound.JSON
 	}
 	return body
