@@ -1,7 +1,6 @@
 package loop
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -29,9 +28,8 @@ func formOf(a *tool.Artifact, field string) run.Form {
 	if a.Binary || !utf8.Valid(a.Data) {
 		return run.BytesForm
 	}
-	trimmed := bytes.TrimSpace(a.Data)
-	looksLikeJSON := field != codeField && field != printedField && len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[')
-	if _, depth := text.MeasureJSON(a.Data); (looksLikeJSON || strings.Contains(a.MediaType, "json")) && depth <= maxDepth && json.Valid(a.Data) {
+	looksLikeJSON := field != codeField && field != printedField && tool.StartsAsJSON(a.Data)
+	if _, depth := text.MeasureJSON(a.Data); (looksLikeJSON || tool.IsJSON(a.MediaType)) && depth <= maxDepth && json.Valid(a.Data) {
 		return run.JSONForm
 	}
 	return run.TextForm

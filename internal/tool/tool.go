@@ -188,5 +188,6 @@ type DefineFunc func(ctx context.Context, spec agent.Tool, env Env) (Catalog, er
 // message, so it says what to change.
 type PrepareFunc func(call Input) (Request, error)
 
-// SendFunc sends a prepared request at most once, within ctx's deadline.
+// SendFunc sends a prepared request within ctx's deadline: at most once, unless it
+// is a read that nobody was asked about.
 type SendFunc func(ctx context.Context, spec agent.Tool, def Definition, req Request, env Env) Outcome

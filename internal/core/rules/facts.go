@@ -133,31 +133,12 @@ func readPath(u *url.URL) (string, error) {
 // looseSegments splits a path as the most forgiving server would: decoded
 // again by each proxy, with backslashes for slashes, and without ;parameters.
 func looseSegments(p string) []string {
-	const decodings = 4
-	for range decodings {
-		p = unescape(p)
-	}
-	segments := strings.Split(strings.ReplaceAll(p, `\`, "/"), "/")
+	segments := strings.Split(strings.ReplaceAll(tool.Unescape(p), `\`, "/"), "/")
 	for i, segment := range segments {
 		segment, _, _ = strings.Cut(segment, ";")
 		segments[i] = strings.TrimSpace(segment)
 	}
 	return segments
-}
-
-// unescape decodes each valid %XX, and leaves any other percent sign alone.
-func unescape(s string) string {
-	var b strings.Builder
-	for i := 0; i < len(s); i++ {
-		c := s[i]
-		if c == '%' && i+2 < len(s) {
-			if n, err := strconv.ParseUint(s[i+1:i+3], 16, 8); err == nil {
-				c, i = byte(n), i+2
-			}
-		}
-		b.WriteByte(c)
-	}
-	return b.String()
 }
 
 // loosePath is equal for paths that some server routes alike, case aside.
@@ -197,7 +178,7 @@ func readBody(contentType string, body []byte) (any, error) {
 	if err != nil && contentType != "" {
 		return nil, fmt.Errorf("the Content-Type %q cannot be read: %w", text.Cut(contentType, 100), err)
 	}
-	isJSON := strings.HasSuffix(mediaType, "/json") || strings.HasSuffix(mediaType, "+json")
+	isJSON := tool.IsJSON(mediaType)
 	isForm := mediaType == "application/x-www-form-urlencoded"
 	charset := strings.ToLower(params["charset"])
 	if (isJSON || isForm) && charset != "" && charset != "utf-8" && charset != "utf8" {
@@ -205,8 +186,7 @@ func readBody(contentType string, body []byte) (any, error) {
 	}
 
 	// Many servers parse JSON whatever the Content-Type says.
-	start := bytes.TrimLeft(body, " \t\r\n\uFEFF")
-	startsAsJSON := bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("["))
+	startsAsJSON := tool.StartsAsJSON(body)
 	switch {
 	case isForm && startsAsJSON:
 		return nil, errors.New("the body starts as JSON but is sent as a form: send it as JSON, or as form fields")

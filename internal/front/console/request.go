@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"html/template"
 	"maps"
-	"mime"
 	"net/url"
 	"regexp"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/browser"
 )
 
@@ -76,8 +76,8 @@ func viewRequest(call string, req *run.RequestRecord, part int) (requestView, er
 	for _, name := range slices.Sorted(maps.Keys(req.Headers)) {
 		v.HeaderRows = append(v.HeaderRows, field{Name: name, Value: req.Headers[name]})
 	}
-	mediaType, _, _ := mime.ParseMediaType(req.Headers["Content-Type"])
-	isJSON := strings.HasSuffix(mediaType, "json") && json.Valid(body)
+	mediaType := tool.MediaType(req.Headers["Content-Type"])
+	isJSON := tool.HoldsJSON(mediaType, body)
 	switch {
 	case len(body) > maxTableBytes || !utf8.Valid(body):
 	case isJSON:

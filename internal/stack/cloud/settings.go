@@ -52,7 +52,7 @@ func Network(name string) egress.Policy {
 		stop(fmt.Errorf("%s: %w", name, err))
 	}
 	exceptions.Setting = name
-	return egress.Policy{UnsafeAllow: exceptions}
+	return egress.Policy{UnsafeAllow: exceptions, Pool: new(egress.Pool)}
 }
 
 func stop(err error) {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cordon/cordon/egress"
 	"github.com/cordon/cordon/internal/base/budget"
 	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/core/evidence"
@@ -66,6 +67,8 @@ func Open(config Config) (*Stack, error) {
 	if err := cmp.Or(err, modelErr); err != nil {
 		return nil, err
 	}
+	pool := new(egress.Pool)
+	network.Pool, modelNetwork.Pool = pool, pool
 	h, err := openHome(cmp.Or(config.Home, env.get("CORDON_HOME")))
 	if err != nil {
 		return nil, err
@@ -158,5 +161,6 @@ func (s *Stack) Follow(ctx context.Context, run string) error {
 // outcome is known.
 func (s *Stack) Close(ctx context.Context) error {
 	s.driver.close(ctx)
+	s.tasks.Network.Pool.Close()
 	return errors.Join(s.code.Sandbox.Close(), s.store.Close())
 }

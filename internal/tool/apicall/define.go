@@ -44,7 +44,7 @@ func Define(_ context.Context, spec agent.Tool, _ tool.Env) (tool.Catalog, error
 	if spec.BaseURL != "" && hosts != "" {
 		url += " Or a full URL on one of these hosts: " + hosts + "."
 	}
-	if spec.Auth != nil || len(outbound.Secrets(spec)) > 0 {
+	if spec.Auth != nil || len(tool.Secrets(spec)) > 0 {
 		usage += " Credentials are added for you."
 	}
 	return tool.Catalog{Definitions: []tool.Definition{{

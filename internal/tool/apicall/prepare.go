@@ -86,7 +86,7 @@ func prepare(call tool.Input, args arguments, draft outbound.Draft) (tool.Reques
 // it sets one.
 func encodeBody(call tool.Input, args arguments) (body []byte, contentType string, err error) {
 	declared := outbound.ShownHeaders(call.Spec)["Content-Type"]
-	if object, ok := args.Body.(outbound.Object); ok && outbound.MediaType(declared) == outbound.Form {
+	if object, ok := args.Body.(outbound.Object); ok && tool.MediaType(declared) == outbound.Form {
 		args.Form = object
 	}
 	if args.BodyFrom != "" {
@@ -101,7 +101,7 @@ func encodeBody(call tool.Input, args arguments) (body []byte, contentType strin
 		return artifact.Data, contentType, err
 	}
 	if len(args.Form) > 0 {
-		if declared != "" && outbound.MediaType(declared) != outbound.Form {
+		if declared != "" && tool.MediaType(declared) != outbound.Form {
 			return nil, "", fmt.Errorf("this API takes %s: use body instead of form", declared)
 		}
 		form := fields(args.Form)
@@ -110,7 +110,7 @@ func encodeBody(call tool.Input, args arguments) (body []byte, contentType strin
 	value := args.Body
 	if text, ok := value.(string); ok {
 		contentType, err = labelText([]byte(text), declared, plainText)
-		if err != nil || !outbound.IsJSON(contentType) {
+		if err != nil || !tool.IsJSON(contentType) {
 			return []byte(text), contentType, err
 		}
 		if value, err = outbound.ParseJSON([]byte(text)); err != nil {
@@ -125,14 +125,14 @@ func encodeBody(call tool.Input, args arguments) (body []byte, contentType strin
 // rules read it too.
 func labelText(body []byte, declared, fallback string) (string, error) {
 	contentType := cmp.Or(declared, fallback)
-	if declared == "" && !outbound.IsJSON(fallback) {
+	if declared == "" && !tool.IsJSON(fallback) {
 		// Text that opens an object and is not JSON is refused below, since a lax server may still read it.
 		opensObject := bytes.HasPrefix(bytes.TrimLeft(body, " \t\r\n\uFEFF"), []byte("{"))
-		if opensObject && outbound.MediaType(fallback) == "text/plain" || outbound.HoldsJSON(fallback, body) {
+		if opensObject && tool.MediaType(fallback) == "text/plain" || tool.HoldsJSON(fallback, body) {
 			contentType = outbound.JSON
 		}
 	}
-	if outbound.IsJSON(contentType) {
+	if tool.IsJSON(contentType) {
 		if err := schema.CheckJSON(body); err != nil {
 			return "", fmt.Errorf("the body must be one JSON value, such as an object: %w", err)
 		}

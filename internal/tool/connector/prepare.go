@@ -100,7 +100,7 @@ func (p Parameter) place(draft *outbound.Draft, value any, fixed map[string]any)
 // servers that unescape before they route, /orders/1%2Frefund.
 func (p Parameter) segment(value any) (string, error) {
 	// Some servers drop all that follows a semicolon.
-	kept, _, _ := strings.Cut(outbound.Unescape(strings.Join(items(value, false, verbatim), "")), ";")
+	kept, _, _ := strings.Cut(tool.Unescape(strings.Join(items(value, false, verbatim), "")), ";")
 	if strings.TrimSpace(kept) == "" {
 		return "", fmt.Errorf("%s is part of the path and cannot be empty or start with a semicolon: give its value", cmp.Or(p.Argument, p.Name))
 	}
@@ -120,7 +120,7 @@ func (b *Body) encode(value any, fixed map[string]any) ([]byte, error) {
 			return nil, err
 		}
 	}
-	isForm := outbound.MediaType(b.MediaType) == outbound.Form
+	isForm := tool.MediaType(b.MediaType) == outbound.Form
 	if value != nil && !isObject && (isForm || len(b.Fixed) > 0) {
 		return nil, errors.New("body must be a JSON object")
 	}
@@ -135,7 +135,7 @@ func (b *Body) encode(value any, fixed map[string]any) ([]byte, error) {
 		return nil, nil
 	case isForm:
 		return b.encodeForm(object, fixed)
-	case outbound.IsJSON(b.MediaType):
+	case tool.IsJSON(b.MediaType):
 		return outbound.EncodeJSON(value), nil
 	default:
 		return []byte(outbound.Text(value)), nil

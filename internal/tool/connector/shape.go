@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/tool"
-	"github.com/cordon/cordon/internal/tool/outbound"
 )
 
 // These stand in for parts of a path, which cannot itself hold a control character.
@@ -41,7 +40,7 @@ func segments(path string) []string {
 	}
 	list := strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 	for i, segment := range list {
-		list[i] = strings.ReplaceAll(tool.FoldCase(outbound.Unescape(segment)), "/", softSlash)
+		list[i] = strings.ReplaceAll(tool.FoldCase(tool.Unescape(segment)), "/", softSlash)
 	}
 	return list
 }

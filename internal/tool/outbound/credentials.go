@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -24,17 +23,8 @@ const (
 	oauth2Auth = "oauth2"
 )
 
-// Secrets names the secrets that an entry's requests need.
-func Secrets(spec agent.Tool) []string {
-	templates := append(slices.Collect(maps.Values(spec.Headers)), spec.BaseURL, spec.URL)
-	if a := spec.Auth; a != nil {
-		templates = append(templates, a.Username, a.Password, a.Value, a.TokenURL, a.ClientID, a.ClientSecret, a.Audience)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(secret.Names(templates...))))
-}
-
 func hasCredentials(spec agent.Tool, rawURL string) bool {
-	return spec.Auth != nil || IsSecret(rawURL) || len(Secrets(spec)) > 0
+	return spec.Auth != nil || IsSecret(rawURL) || len(tool.Secrets(spec)) > 0
 }
 
 // ShownHeaders returns the headers that an entry adds, with no secret filled in.

@@ -143,7 +143,7 @@ func (im *importer) checkFixed() error {
 		if len(secret.Names(string(value))) > 0 {
 			return fmt.Errorf("fixed.%s names a secret, but fixed values are shown in the record: use headers or auth", name)
 		}
-		if body := im.operation.Body; body == nil || !outbound.IsJSON(body.MediaType) {
+		if body := im.operation.Body; body == nil || !tool.IsJSON(body.MediaType) {
 			continue
 		}
 		raw, err := schema.ForModel(im.objectSchema(object{"value": im.fixed[name]}, nil))

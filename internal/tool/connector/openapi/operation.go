@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/cordon/cordon/internal/core/agent"
+	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/internal/tool/connector"
 	"github.com/cordon/cordon/internal/tool/outbound"
 )
@@ -134,7 +135,7 @@ func (im *importer) addParameter(declared object) error {
 	content := asObject(declared["content"])
 	for _, mediaType := range slices.Sorted(maps.Keys(content)) {
 		source = asObject(content[mediaType])["schema"]
-		if outbound.IsJSON(mediaType) {
+		if tool.IsJSON(mediaType) {
 			p.Style = connector.Style{Kind: connector.AsJSON}
 			break
 		}
@@ -238,7 +239,7 @@ func formStyles(encoding object) map[string]connector.Style {
 	for name, value := range encoding {
 		if declared := asObject(value); declared["style"] != nil || declared["explode"] != nil {
 			styles[name] = styleOf(declared, "form")
-		} else if outbound.IsJSON(asString(declared["contentType"])) {
+		} else if tool.IsJSON(asString(declared["contentType"])) {
 			styles[name] = connector.Style{Kind: connector.AsJSON}
 		}
 	}
@@ -256,12 +257,12 @@ const (
 )
 
 func preference(contentType string) int {
-	switch mediaType := outbound.MediaType(contentType); {
+	switch mediaType := tool.MediaType(contentType); {
 	case mediaType == "*/*" || strings.HasPrefix(mediaType, "application/*"):
 		return anyBody
 	case mediaType == outbound.JSON:
 		return jsonBody
-	case outbound.IsJSON(mediaType):
+	case tool.IsJSON(mediaType):
 		return jsonLikeBody
 	case mediaType == outbound.Form:
 		return formBody
