@@ -90,7 +90,7 @@ func (s *sender) attempt(ctx context.Context, c *run.Call) error {
 // toolEnv reads every tool's secrets into the vault, since one server can echo
 // what another was sent. One that is missing fails the send that needs it.
 func (s *sender) toolEnv(ctx context.Context, spec agent.Tool) (env tool.Env, err error) {
-	env = tool.Env{Network: s.Network, Secrets: secret.NewVault(s.Secrets)}
+	env = tool.Env{Network: s.Network, Secrets: s.vault}
 	for _, entry := range s.setup.Agent.Tools {
 		for _, name := range tool.Secrets(entry) {
 			_, err := env.Secrets.Get(ctx, name)

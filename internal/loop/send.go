@@ -12,6 +12,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/ledger"
 	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/statemachine"
 )
@@ -21,6 +22,7 @@ type sender struct {
 	*Tasks
 	handle *ledger.Handle
 	setup  *run.Setup
+	vault  *secret.Vault
 	head   run.Run // as the task found it
 
 	ends time.Time    // when its function will be stopped, if ever
@@ -28,7 +30,7 @@ type sender struct {
 }
 
 func (t *Tasks) newSender(ctx context.Context, id string, turn int) (s *sender, err error) {
-	s = &sender{Tasks: t, handle: t.Ledger.Open(id, turn)}
+	s = &sender{Tasks: t, handle: t.Ledger.Open(id, turn), vault: secret.NewVault(t.Secrets)}
 	if deadline, ok := ctx.Deadline(); ok {
 		s.ends = t.Ledger.Now().Add(time.Until(deadline))
 	}

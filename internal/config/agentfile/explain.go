@@ -82,6 +82,9 @@ func (e *explanation) summary() {
 		limits = append(limits, fmt.Sprintf("%v US dollars", a.Budget.USD))
 	}
 	e.line("A run stops after %s.", join(limits, "or"))
+	if len(a.Tools) > 0 {
+		e.line("It may make %d calls in a run.", a.CallLimit())
+	}
 
 	var unattended []string
 	for _, t := range a.Tools {

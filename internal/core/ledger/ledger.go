@@ -49,6 +49,9 @@ type Ledger struct {
 
 	// Clock defaults to time.Now.
 	Clock func() time.Time
+
+	memo     memo
+	watchers watchers
 }
 
 // Now is the time as it is stored: UTC, in milliseconds.
@@ -119,13 +122,17 @@ func get[T any](ctx context.Context, l *Ledger, key store.Key) (*T, int64, error
 }
 
 func list[T any](ctx context.Context, l *Ledger, partition, prefix string) ([]*T, error) {
+	return listWith(ctx, l, partition, prefix, decode[T])
+}
+
+func listWith[T any](ctx context.Context, l *Ledger, partition, prefix string, decode func(context.Context, *Ledger, store.Item) (*T, error)) ([]*T, error) {
 	items, err := l.Store.Query(ctx, store.Query{Partition: partition, Prefix: prefix})
 	if err != nil {
 		return nil, fmt.Errorf("reading %s %s: %w", partition, prefix, err)
 	}
 	values := make([]*T, len(items))
 	for i, item := range items {
-		if values[i], err = decode[T](ctx, l, item); err != nil {
+		if values[i], err = decode(ctx, l, item); err != nil {
 			return nil, err
 		}
 	}

@@ -28,8 +28,11 @@ func (l *Ledger) Run(ctx context.Context, id string) (*run.Run, error) {
 
 // Setup returns what a run began with.
 func (l *Ledger) Setup(ctx context.Context, id string) (*run.Setup, error) {
-	setup, _, err := get[run.Setup](ctx, l, runKey(id, "setup"))
-	return setup, err
+	item, err := l.Store.Get(ctx, runKey(id, "setup"))
+	if err != nil {
+		return nil, fmt.Errorf("reading the setup of run %s: %w", id, err)
+	}
+	return decodeShared[run.Setup](ctx, l, item)
 }
 
 // Artifact returns what an id such as t1c1 names, or else the problem in words for the model.
@@ -50,7 +53,7 @@ func (l *Ledger) Artifact(ctx context.Context, runID, id string) (artifact *run.
 
 // Transcript returns the conversation with the model.
 func (l *Ledger) Transcript(ctx context.Context, id string) ([]*run.Exchange, error) {
-	return list[run.Exchange](ctx, l, "run/"+id, "exchange/")
+	return listWith(ctx, l, "run/"+id, "exchange/", decodeShared[run.Exchange])
 }
 
 // EventLines returns a run's evidence, without its seal.

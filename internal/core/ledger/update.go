@@ -121,6 +121,9 @@ func (l *Ledger) transact(ctx context.Context, s *run.State, change func(*run.St
 		return true, fmt.Errorf("saving run %s: %w", s.Run.ID, err)
 	}
 	logEvents(ctx, s)
+	if s.Run.Status != run.Running {
+		l.watchers.tell(s.Run.ID)
+	}
 	s.Run.Revision, s.Change = s.Run.Revision+1, run.Change{}
 	return true, nil
 }

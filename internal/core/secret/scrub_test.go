@@ -93,6 +93,7 @@ func FuzzScrub(f *testing.F) {
 		quoted, _ := json.Marshal([]string{other + value + other})
 		for _, text := range []string{other, other + value + other, string(quoted)} {
 			data := []byte(text)
+			v.spell()
 			found, spaced := newSearcher(v.needles).search(data), strings.ReplaceAll(text, "+", " ")
 			want := marks{size: len(data)}
 			for _, needle := range v.needles {

@@ -16,6 +16,8 @@ type Vault struct {
 	source Source
 
 	mu       sync.Mutex
+	values   []string
+	spelt    int // how many of values have their needles, which are worked out on first use
 	needles  []string
 	searcher *searcher // of needles; built on first use
 }
@@ -51,10 +53,19 @@ func (v *Vault) Expand(ctx context.Context, template string) (string, error) {
 func (v *Vault) Remember(value string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for _, part := range secretParts(value) {
-		for _, needle := range spellings(part) {
-			if !slices.Contains(v.needles, needle) {
-				v.needles, v.searcher = append(v.needles, needle), nil
+	if value != "" && !slices.Contains(v.values, value) {
+		v.values = append(v.values, value)
+	}
+}
+
+// spell brings needles up to date. The lock is held.
+func (v *Vault) spell() {
+	for ; v.spelt < len(v.values); v.spelt++ {
+		for _, part := range secretParts(v.values[v.spelt]) {
+			for _, needle := range spellings(part) {
+				if !slices.Contains(v.needles, needle) {
+					v.needles, v.searcher = append(v.needles, needle), nil
+				}
 			}
 		}
 	}
@@ -64,6 +75,7 @@ func (v *Vault) Remember(value string) {
 func (v *Vault) Longest() (length int) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.spell()
 	for _, needle := range v.needles {
 		length = max(length, len(needle))
 	}
@@ -90,7 +102,7 @@ func (v *Vault) ScrubJSON(data []byte) []byte {
 
 func (v *Vault) find(data []byte) marks {
 	v.mu.Lock()
-	if v.searcher == nil && len(v.needles) > 0 {
+	if v.spell(); v.searcher == nil && len(v.needles) > 0 {
 		v.searcher = newSearcher(v.needles)
 	}
 	needles := v.searcher

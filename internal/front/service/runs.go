@@ -59,7 +59,9 @@ func (s *Service) Run(ctx context.Context, caller Caller, id string) (*run.Recor
 func (s *Service) WaitRun(ctx context.Context, caller Caller, id string, wait time.Duration, since int64) (*run.Record, error) {
 	const longestPoll = 500 * time.Millisecond
 	giveUp := time.Now().Add(min(wait, MaxWait))
-	for poll := 2 * time.Millisecond; ; poll = min(poll*5/4, longestPoll) {
+	halted, stop := s.Ledger.Watch(id)
+	defer stop()
+	for poll := 10 * time.Millisecond; ; poll = min(poll*5/4, longestPoll) {
 		r, err := s.head(ctx, caller, RoleRead, id)
 		if err != nil {
 			return nil, err
@@ -70,6 +72,7 @@ func (s *Service) WaitRun(ctx context.Context, caller Caller, id string, wait ti
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
+		case <-halted:
 		case <-s.Closing:
 			giveUp = time.Now()
 		case <-time.After(min(poll, time.Until(giveUp))):

@@ -48,9 +48,10 @@ type Store struct {
 	path           string
 	reader, writer *statements
 
-	writing chan struct{} // held while a transaction is open
-	mu      sync.Mutex
-	queue   []*change
+	writing    chan struct{} // held while a transaction is open
+	durability durability    // as the writer was last set. A new connection starts synced.
+	mu         sync.Mutex
+	queue      []*change
 }
 
 // Open opens the database at path, and creates it, readable only by its owner,

@@ -124,18 +124,21 @@ func (s *Store) writeBatch() {
 }
 
 func (s *Store) applyAll(batch []*change, results []error) (err error) {
+	strictest := unsynced
+	for _, c := range batch {
+		strictest = max(strictest, c.durability)
+	}
+	if strictest != s.durability {
+		if _, err := s.writer.db.Exec(fmt.Sprint("PRAGMA synchronous = ", strictest)); err != nil {
+			return err
+		}
+		s.durability = strictest
+	}
 	stmts := transaction{}
 	for _, query := range []string{selectVersion, deleteItem, putItem, putChunk, deleteBlob, deleteExpired} {
 		if stmts[query], err = s.writer.prepare(query); err != nil {
 			return err
 		}
-	}
-	strictest := unsynced
-	for _, c := range batch {
-		strictest = max(strictest, c.durability)
-	}
-	if _, err := s.writer.db.Exec(fmt.Sprint("PRAGMA synchronous = ", strictest)); err != nil {
-		return err
 	}
 	return s.transact(func(tx *sql.Tx) error {
 		for query, stmt := range stmts {
