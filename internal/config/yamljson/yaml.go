@@ -52,7 +52,7 @@ func parseYAML(data []byte, limit int) (*Node, error) {
 	}
 	c := converter{anchored: map[*yaml.Node]*anchor{}, room: aliasAllowance + 3*len(data), values: values, swapped: swapped}
 	if loneTag.Match(data) {
-		c.source = cursor{data, 1, 1}
+		c.source = cursor{bytes.TrimPrefix(data, []byte("\uFEFF")), 1, 1}
 	}
 	return c.convert(documents[0], 0)
 }
@@ -88,7 +88,13 @@ type converter struct {
 
 // YAML drops a lone ! before a value without a word, which would turn the
 // condition "! has(x)" into its opposite.
-var loneTag = regexp.MustCompile(`!\s`)
+var loneTag = regexp.MustCompile(`!(<!>)?[\s` + lineEnds + `]`)
+
+// lineEnds are the characters at which the parser starts a new line. No \r is left by now.
+const lineEnds = "\n\u0085\u2028\u2029"
+
+// A value's place is that of its anchor, if the anchor comes before its tag.
+var tagAhead = regexp.MustCompile(`^(&[\w-]+([\s` + lineEnds + `]|#[^` + lineEnds + `]*[` + lineEnds + `])+)?!`)
 
 // cursor reads the file alongside its values, which come in order.
 type cursor struct {
@@ -99,11 +105,11 @@ type cursor struct {
 func (c *cursor) hasTag(y *yaml.Node) bool {
 	for len(c.rest) > 0 && (c.line < y.Line || c.line == y.Line && c.column < y.Column) {
 		r, size := utf8.DecodeRune(c.rest)
-		if c.rest, c.column = c.rest[size:], c.column+1; r == '\n' {
+		if c.rest, c.column = c.rest[size:], c.column+1; strings.ContainsRune(lineEnds, r) {
 			c.line, c.column = c.line+1, 1
 		}
 	}
-	return c.line == y.Line && c.column == y.Column && bytes.HasPrefix(c.rest, []byte("!"))
+	return c.line == y.Line && c.column == y.Column && tagAhead.Match(c.rest)
 }
 
 type anchor struct {
