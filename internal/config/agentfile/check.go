@@ -34,6 +34,9 @@ const (
 	// The schema is part of every prompt, and compiling takes time quadratic in its size.
 	maxOutputSchemaBytes = 128 << 10
 
+	// Checking takes up to a second for each 100 KB.
+	maxExpressionBytes = 128 << 10
+
 	// Each can be told of every call that waits.
 	maxReceivers = 8
 
@@ -43,6 +46,10 @@ const (
 
 func checkAgent(at place, a *agent.Agent) {
 	checkName(at.key("name"), a.Name, nil)
+	if n := expressionBytes(a); n > maxExpressionBytes {
+		at.key("tools").errorf("the rules and success conditions have %d bytes together, and the limit is %d KB: shorten them, or split the agent", n, maxExpressionBytes>>10)
+		return
+	}
 	checkModel(at.key("model"), &a.Model)
 	a.MaxTurns = within(at.key("max_turns"), a.MaxTurns, 1, maxTurns, defaultTurns)
 	a.MaxCalls = within(at.key("max_calls"), a.MaxCalls, 1, maxCalls, 0)
@@ -133,6 +140,17 @@ func checkOutputSchema(at place, a *agent.Agent) {
 	} else if _, err := schema.Compile(a.OutputSchema); err != nil {
 		at.errorf("is not a valid JSON Schema: %v", err)
 	}
+}
+
+func expressionBytes(a *agent.Agent) int {
+	n := len(a.Success)
+	for _, t := range a.Tools {
+		n += len(t.Success)
+		for _, rule := range t.Rules {
+			n += len(rule.When)
+		}
+	}
+	return n
 }
 
 func checkExpression(at place, expr string, check func(string) error) {

@@ -42,6 +42,8 @@ func costlyFiles() []costlyFile {
 		{"long paths", schedule + deep + "[" + repeat("no,", most) + "]" + repeat("}", 190) + "}]", " more"},
 		{"stray secrets", head + "instructions: " + repeat("${secret:A}", most/2), " more"},
 		{"inline document", inline + "{" + numbered("k%d,", most) + "}}}]", "<nil>"},
+		{"many rules", head + "tools:\n- type: api_call\n  name: a\n  hosts: [a.com]\n  rules:\n" + numbered("  - {then: deny, when: '%d<1"+repeat("||1<2", 1600)+"'}\n", 120), "limit is 128 KB"},
+		{"a large pattern", head + "output_schema: {pattern: '" + repeat("a{1000}", 3000) + "'}", "limit of 50000 states"},
 		{"aliased text", schedule + "[&a " + repeat("<", 900_000) + ", *a, *a, *a, *a]}]", "aliases expand"},
 		{"late fault", "x: {a?b, " + numbered("k%d,\n", most) + "]", "not valid YAML"},
 		{"fault after text", "x: |\n" + repeat(" a\n", 80_000) + "]", "80002: not valid YAML"},

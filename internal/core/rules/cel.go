@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -19,6 +20,7 @@ import (
 	"cel.dev/cel-go/interpreter"
 
 	"github.com/cordon/cordon/internal/base/text"
+	"github.com/cordon/cordon/internal/core/schema"
 )
 
 const (
@@ -102,7 +104,7 @@ func (s *scope) compile(expr string) (cel.Program, error) {
 	if t := checked.OutputType(); t.Kind() != types.BoolKind && t.Kind() != types.DynKind {
 		return nil, fmt.Errorf("the expression gives a value of type %s: it must give true or false", t)
 	}
-	if err := checkWords(checked.NativeRep()); err != nil {
+	if err := cmp.Or(checkWords(checked.NativeRep()), checkPatterns(checked.NativeRep())); err != nil {
 		return nil, err
 	}
 	metered, err := meterSteps(s.env, checked.NativeRep())
@@ -123,7 +125,7 @@ func newEnv(variables fields) (*cel.Env, error) {
 		cel.CustomTypeProvider(recordTypes{registry}),
 		cel.CrossTypeNumericComparisons(true),
 		cel.EnableErrorOnBadPresenceTest(true), // has() must not be false of a body that is text
-		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
+		cel.ASTValidators(cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 		ext.Strings(),
 		cel.Function("sum", cel.MemberOverload("list_sum", []*cel.Type{anyList}, cel.DynType, cel.UnaryBinding(sum))),
 		cel.Function("values", cel.MemberOverload("map_values", []*cel.Type{cel.DynType, cel.StringType}, anyList, cel.BinaryBinding(values))),
@@ -196,6 +198,19 @@ func (s *scope) knownFields() string {
 }
 
 func (f fields) String() string { return strings.Join(slices.Sorted(maps.Keys(f)), ", ") }
+
+// checkPatterns stands in for CEL's own check, which compiles a pattern of any size.
+func checkPatterns(checked *ast.AST) error {
+	for _, e := range ast.MatchDescendants(ast.NavigateAST(checked), ast.FunctionMatcher(overloads.Matches)) {
+		args := e.AsCall().Args()
+		if pattern, ok := args[len(args)-1].AsLiteral().(types.String); ok {
+			if err := schema.CheckPattern(string(pattern)); err != nil {
+				return fmt.Errorf("matches cannot use its pattern: %s", text.Cut(err.Error(), 400))
+			}
+		}
+	}
+	return nil
+}
 
 // checkWords refuses a comparison that no request could satisfy, such as
 // request.method == 'delete': as a deny rule it would silently deny nothing.

@@ -59,6 +59,7 @@ func TestWorkIsBounded(t *testing.T) {
 		"d.few.all(i, !d.path.startsWith('/b'))",
 		"d.long.matches('a{1000}b')",
 		"'a'.matches(d.long)",
+		"'a'.matches('" + strings.Repeat("a{1000}", 40) + "')",
 		"size([d.n]" + strings.Repeat(".map(l, l + l)", 12) + "[0]) > 0",
 	} {
 		expectStopped(once)

@@ -183,6 +183,8 @@ func TestCheckCatchesMistakes(t *testing.T) {
 		{CheckRule, "request.method = 'GET'", "character 16"},
 		{CheckRule, "request.query.limit < 5", "int() or double()"},
 		{CheckRule, "request.path.matches('(')", "matches"},
+		{CheckRule, "matches(request.path, '(')", "matches"},
+		{CheckRule, "request.path.matches('" + strings.Repeat("a{1000}", 1000) + "')", "limit of 50000 states"},
 		{CheckRule, "request.method == 'delete'", "upper case"},
 		{CheckRule, "request.method in ['PUT', 'Delete']", "upper case"},
 		{CheckRule, "'Pay.example.com' != request.host", "lower case"},

@@ -137,7 +137,7 @@ func modernizeKeywords(s object) {
 		delete(s, "properties")
 	}
 	if pattern, ok := s["pattern"].(string); ok {
-		if _, err := regexp.Compile(pattern); err != nil {
+		if CheckPattern(pattern) != nil {
 			delete(s, "pattern")
 		}
 	}

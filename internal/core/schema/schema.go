@@ -33,6 +33,9 @@ type Schema struct {
 // serves one check at a time, and a check that finds none idle compiles another.
 type checker struct {
 	compiled *jsonschema.Schema
+	patterns map[string]*Pattern
+	states   int   // of patterns
+	tooLarge error // kept here, since the compiler buries it under the whole pattern
 	budget
 }
 
@@ -78,12 +81,12 @@ func compile(raw json.RawMessage) (*Schema, error) {
 }
 
 func newChecker(document any) (c *checker, err error) {
-	c = &checker{budget: budget{left: math.MaxInt}}
+	c = &checker{patterns: map[string]*Pattern{}, budget: budget{left: math.MaxInt}}
 	var subschemas []*jsonschema.Schema
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.UseLoader(nil) // the default one reads files
-	compiler.UseRegexpEngine(func(source string) (jsonschema.Regexp, error) { return CompilePattern(source, c.spend) })
+	compiler.UseRegexpEngine(c.pattern)
 	compiler.AssertVocabs()
 	compiler.RegisterVocabulary(&jsonschema.Vocabulary{
 		URL: "cordon:///guards",
@@ -95,13 +98,37 @@ func newChecker(document any) (c *checker, err error) {
 	if err := compiler.AddResource(location, document); err != nil {
 		return nil, err
 	}
-	if c.compiled, err = compiler.Compile(location); err != nil {
+	if c.compiled, err = compiler.Compile(location); c.tooLarge != nil {
+		return nil, c.tooLarge
+	} else if err != nil {
 		return nil, explainCompile(err)
 	}
 	for _, s := range subschemas {
 		addGuard(s, &c.budget)
 	}
 	return c, nil
+}
+
+func (c *checker) pattern(source string) (jsonschema.Regexp, error) {
+	switch {
+	case c.compiled != nil: // a value whose format is regex, which is not kept
+		return CompilePattern(source, c.spend)
+	case c.tooLarge != nil:
+		return nil, c.tooLarge
+	case c.patterns[source] != nil:
+		return c.patterns[source], nil
+	}
+	p, err := CompilePattern(source, c.spend)
+	if errors.Is(err, errLargePattern) {
+		c.tooLarge = fmt.Errorf("%q: %w", text.Cut(source, 40), err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if c.patterns[source], c.states = p, c.states+p.states; c.states > maxSchemaStates {
+		c.tooLarge = errManyPatterns
+	}
+	return p, nil
 }
 
 // Validate returns nil if value passes [CheckJSON] and fits the schema, and
