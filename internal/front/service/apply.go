@@ -109,6 +109,7 @@ func (s *Service) plan(ctx context.Context, caller Caller, id string, except []s
 // checkStillAllowed admits a plan again if anything has changed, for a stored agent
 // under its latest version. Removing or tightening an agent must not leave its plans as a way round.
 func (s *Service) checkStillAllowed(ctx context.Context, plan *run.Run, setup run.Setup, drafts []gate.Draft) error {
+	planned := setup
 	v, err := s.Ledger.AgentOf(ctx, plan)
 	pushed, because := v != nil && v.Number != plan.AgentVersion, "without the writes that are left out, the rules"
 	switch {
@@ -136,11 +137,21 @@ func (s *Service) checkStillAllowed(ctx context.Context, plan *run.Run, setup ru
 			return err
 		}
 		for i, c := range calls {
-			if c.Status.Ended() || c.Fingerprint != batch[i].Fingerprint {
+			if c.Status.Ended() || c.Digest() != batch[i].Digest() || credentials(&setup, c) != credentials(&planned, c) {
 				return conflict("%s would not send %s: make a new plan. %s", because, c.ID, cmp.Or(c.Reason, "It would now be another request."))
 			}
 		}
 		origin.Before = append(origin.Before, calls...)
 	}
 	return nil
+}
+
+// credentials is what a call's entry adds as it is sent, and its digest does not cover.
+func credentials(setup *run.Setup, c *run.Call) string {
+	spec, _, _ := setup.Tool(c.Tool)
+	hidden := []any{spec.Auth, spec.Secrets.Hosts}
+	if url := spec.BaseURL + spec.URL; outbound.IsSecret(url) {
+		hidden = append(hidden, url)
+	}
+	return string(run.JSON(hidden))
 }
