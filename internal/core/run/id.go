@@ -94,3 +94,9 @@ func ParseBatchID(id string) (run string, turn int, ok bool) {
 func deliveryID(run string, n int) string {
 	return fmt.Sprintf("msg_%s_%d", strings.TrimPrefix(run, "run_"), n)
 }
+
+// OfDelivery returns the id of a delivery's run.
+func OfDelivery(id string) string {
+	suffix, _, _ := strings.Cut(strings.TrimPrefix(id, "msg_"), "_")
+	return "run_" + suffix
+}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cordon/cordon/internal/loop/engine"
@@ -20,6 +21,9 @@ const (
 	// so that a receiver that never answers cannot delay a run.
 	maxRuns       = 2048
 	maxDeliveries = 256
+
+	// maxAgentDeliveries keeps one agent's receiver from delaying the others'.
+	maxAgentDeliveries = 64
 
 	// deliveryGrace is how long a command that is done waits for its webhooks.
 	deliveryGrace = 3 * time.Second
@@ -35,12 +39,17 @@ type driver struct {
 	// process must not drive the execution.
 	ready func(context.Context, asl.Status) error
 
+	// agentOf, if set, reads from the store whose delivery it is.
+	agentOf func(ctx context.Context, delivery string) string
+	polling atomic.Bool
+
 	ctx       context.Context
 	interrupt context.CancelFunc
 
 	mu               sync.Mutex
 	jobs             map[string]*job
-	runs, deliveries int // among jobs
+	runs, deliveries int            // among jobs
+	shares           map[string]int // jobs, by shareOf
 }
 
 // job is one goroutine's attempt to drive an execution to its next parking point.
@@ -56,7 +65,7 @@ var (
 )
 
 func newDriver(h home, config asl.Config, ready func(context.Context, asl.Status) error) *driver {
-	d := &driver{home: h, ready: ready, jobs: map[string]*job{}}
+	d := &driver{home: h, ready: ready, jobs: map[string]*job{}, shares: map[string]int{}}
 	d.ctx, d.interrupt = context.WithCancel(context.Background())
 	config.Ready = func(name string) { d.kick(name, true) }
 	d.engine = asl.NewEngine(config)
@@ -67,6 +76,21 @@ func newDriver(h home, config asl.Config, ready func(context.Context, asl.Status
 // nil if there is no room. If the execution has changed, a job that is about to
 // finish looks at it again.
 func (d *driver) kick(name string, changed bool) *job {
+	return d.kickIn(d.shareOf(name), name, changed)
+}
+
+// shareOf returns the agent whose share an execution counts against, or "". A
+// command has no shares, since no poll would come back for what it passed over.
+func (d *driver) shareOf(name string) string {
+	delivery, ok := strings.CutPrefix(name, asl.DeliveryName(""))
+	if !ok || d.agentOf == nil || !d.polling.Load() {
+		return ""
+	}
+	return d.agentOf(d.ctx, delivery)
+}
+
+// kickIn is kick for a caller that knows the share.
+func (d *driver) kickIn(share, name string, changed bool) *job {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if j := d.jobs[name]; j != nil {
@@ -77,10 +101,11 @@ func (d *driver) kick(name string, changed bool) *job {
 	if strings.HasPrefix(name, asl.DeliveryName("")) {
 		busy, limit = &d.deliveries, maxDeliveries
 	}
-	if d.ctx.Err() != nil || *busy >= limit {
+	if d.ctx.Err() != nil || *busy >= limit || share != "" && d.shares[share] >= maxAgentDeliveries {
 		return nil
 	}
 	*busy++
+	d.shares[share]++
 	j := &job{done: make(chan struct{})}
 	d.jobs[name] = j
 	go func() {
@@ -91,6 +116,9 @@ func (d *driver) kick(name string, changed bool) *job {
 			if again, j.again = j.again, false; !again {
 				delete(d.jobs, name)
 				*busy--
+				if d.shares[share]--; d.shares[share] == 0 {
+					delete(d.shares, share)
+				}
 			}
 			d.mu.Unlock()
 		}

@@ -71,6 +71,8 @@ func (h home) hasServer() bool {
 // poll drives whatever is due until ctx ends: what a crash or another process
 // left, and each deadline and retry as its time comes.
 func (d *driver) poll(ctx context.Context) {
+	d.polling.Store(true)
+	defer d.polling.Store(false)
 	tried := map[string]attempt{}
 	repeat(ctx, pollInterval, "looking for due runs", func() error {
 		due, err := d.engine.Due(ctx)
@@ -92,6 +94,7 @@ func (d *driver) poll(ctx context.Context) {
 // attempt is what a poll knows of an execution that stays due.
 type attempt struct {
 	job       *job
+	share     string // kept, so that waiting for room reads nothing
 	wait      time.Duration
 	notBefore time.Time
 	problem   string // as last logged
@@ -116,7 +119,10 @@ func (d *driver) retry(name string, a attempt) attempt {
 		}
 	}
 	if time.Now().After(a.notBefore) {
-		a.job = d.kick(name, false)
+		if a.share == "" {
+			a.share = d.shareOf(name)
+		}
+		a.job = d.kickIn(a.share, name, false)
 	}
 	return a
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/core/evidence"
 	"github.com/cordon/cordon/internal/core/ledger"
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/loop"
 	"github.com/cordon/cordon/internal/stack/local/asl"
@@ -90,6 +91,7 @@ func Open(config Config) (*Stack, error) {
 	// Any task may run twice, and the sweep repeats a lost start or callback, so
 	// only the ledger, which has the claims and decisions, waits for the disk.
 	s.driver = newDriver(h, asl.Config{Store: db.Unsynced(), Handler: s.handle, Visit: config.Visit}, s.ready)
+	s.driver.agentOf = s.agentOf
 	secrets := secrets{h, env}
 	s.code = &worker.Worker{Blobs: db, Secrets: secrets, Sandbox: NewSandbox(config.OnCompile)}
 	s.tasks = &loop.Tasks{
@@ -132,6 +134,15 @@ func (s *Stack) ready(ctx context.Context, status asl.Status) error {
 		return s.service.ReadyToDeliver(ctx, in.Run)
 	}
 	return s.service.Ready(ctx, in.Run)
+}
+
+// agentOf names the agent of a delivery. Those whose run cannot be read count as one agent's.
+func (s *Stack) agentOf(ctx context.Context, delivery string) string {
+	r, err := s.tasks.Ledger.Run(ctx, run.OfDelivery(delivery))
+	if err != nil {
+		return "?"
+	}
+	return r.Agent
 }
 
 // Follow returns once a run has ended or waits for a person, or at once if there
