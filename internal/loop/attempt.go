@@ -30,6 +30,12 @@ func (s *sender) attempt(ctx context.Context, c *run.Call) error {
 	defer end()
 	// Whatever can fail for a passing reason comes before the claim.
 	spec, def, _ := s.setup.Tool(c.Tool)
+	// So does this wait: a cancel cannot stop a call that is claimed.
+	if memory := s.Kinds[spec.Type].Memory; memory > 0 {
+		if err := budget.Take(ctx, memory); err != nil {
+			return err
+		}
+	}
 	req, err := s.Ledger.Request(ctx, &c.Prepared)
 	if err != nil {
 		return err

@@ -22,6 +22,9 @@ type Kind struct {
 	// The defaults of an entry's timeout and concurrency, if not SendTimeout and 1.
 	Timeout     time.Duration
 	Concurrency int
+
+	// Memory is what each call draws on the budget before it is claimed.
+	Memory int
 }
 
 // Kinds is a stack's tools, by type.

@@ -7,20 +7,16 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cordon/cordon/internal/base/budget"
 	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/tool"
 )
 
-// visitBytes is what a visit draws on the budget, so that browsers wait their turn too.
-const visitBytes = 64 << 20
+// VisitBytes is what a visit draws on the budget, so that browsers wait their turn too.
+const VisitBytes = 64 << 20
 
 // Sender returns the tool.SendFunc that hands each call to visit.
 func Sender(visit VisitFunc) tool.SendFunc {
 	return func(ctx context.Context, spec agent.Tool, _ tool.Definition, req tool.Request, env tool.Env) tool.Outcome {
-		if err := budget.Take(ctx, visitBytes); err != nil {
-			return tool.Outcome{Status: tool.Failed, Reason: "nothing was sent: " + err.Error()}
-		}
 		deadline, ok := ctx.Deadline()
 		if !ok {
 			deadline = time.Now().Add(tool.SendTimeout)

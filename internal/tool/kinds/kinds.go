@@ -33,7 +33,7 @@ func All(b Browser) tool.Kinds {
 		agent.APICall:       {Define: apicall.Define, Prepare: apicall.Prepare, Send: outbound.Send, Concurrency: 8},
 		agent.Connector:     {Define: openapi.Define, Prepare: connector.Prepare, Send: outbound.Send, Concurrency: 8},
 		agent.MCP:           {Define: session.Define, Prepare: mcp.Prepare, Send: session.Send, Remote: true},
-		agent.Browser:       {Define: b.define, Prepare: browser.Prepare, Send: browser.Sender(b.Visit), Timeout: time.Minute}, // to start Chromium too
+		agent.Browser:       {Define: b.define, Prepare: browser.Prepare, Send: browser.Sender(b.Visit), Memory: browser.VisitBytes, Timeout: time.Minute}, // to start Chromium too
 	}
 }
 
