@@ -50,12 +50,16 @@ var wildcards = strings.NewReplacer(oneSegment, `[^/]+`, manySegments, `.+`)
 // matches reports whether some server would route a path to s. Servers ignore
 // spaces around a segment, a ;parameter after it, and a .format after the last.
 func (s shape) matches(path string) bool {
-	const slashes = `[/` + softSlash + `]`
+	const (
+		space = `\s\v\x{85}\p{Z}` // unicode.IsSpace, by which rules trim a segment
+		slash = `[/` + softSlash + `]`
+		blank = `[/` + softSlash + space + `]*`
+	)
 	pattern := `^`
 	for _, segment := range s {
-		pattern += slashes + `+ *` + wildcards.Replace(regexp.QuoteMeta(segment)) + ` *(;[^/]*)?`
+		pattern += slash + blank + wildcards.Replace(regexp.QuoteMeta(segment)) + `[` + space + `]*(;[^/]*)?`
 	}
-	return regexp.MustCompile(pattern + `(\.[^/]*)?` + slashes + `*$`).MatchString("/" + strings.Join(segments(path), "/"))
+	return regexp.MustCompile(pattern + `(\.[^/]*)?` + blank + `$`).MatchString("/" + strings.Join(segments(path), "/"))
 }
 
 // blank returns the path of s with no values. Only what matches all of the paths of s matches it.
