@@ -222,7 +222,7 @@ func shallowMembers(result json.RawMessage) json.RawMessage {
 	}
 	shallow := json.RawMessage("{}")
 	for name, member := range parts(result) {
-		shallow = WithMember(shallow, name, Shallow(member))
+		shallow = WithMember(shallow, keyOf(name), Shallow(member))
 	}
 	return shallow
 }

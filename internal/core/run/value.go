@@ -177,13 +177,14 @@ func sampleObject(value []byte, budget, scalars int) json.RawMessage {
 	const maxCandidates = 2000
 	members, total := map[string]json.RawMessage{}, 0
 	var simple, nested []string
-	for key, member := range parts(value) {
+	for written, member := range parts(value) {
 		keys := &simple
 		if member[0] == '{' || member[0] == '[' {
 			keys = &nested
 		}
 		if total++; len(*keys) < maxCandidates {
-			*keys, members[key] = append(*keys, key), bytes.Clone(member)
+			key := keyOf(written)
+			*keys, members[key] = append(*keys, key), member
 		}
 	}
 	kept := map[string]json.RawMessage{}
@@ -207,24 +208,41 @@ func sampleObject(value []byte, budget, scalars int) json.RawMessage {
 	return JSON(kept)
 }
 
-// parts yields an object's members or an array's items, one at a time. Each is
-// valid only until the next.
-func parts(value []byte) iter.Seq2[string, json.RawMessage] {
-	return func(yield func(string, json.RawMessage) bool) {
-		decoder := json.NewDecoder(bytes.NewReader(value))
-		_, _ = decoder.Token()
-		var part json.RawMessage
-		for decoder.More() {
-			var key string
-			if value[0] == '{' {
-				token, _ := decoder.Token()
-				key, _ = token.(string)
-			}
-			if decoder.Decode(&part) != nil || !yield(key, part) {
-				return
+// parts yields the members of a valid object, each with its key as written, or
+// the items of a valid array. All are subslices of value.
+func parts(value []byte) iter.Seq2[[]byte, json.RawMessage] {
+	return func(yield func([]byte, json.RawMessage) bool) {
+		var key []byte
+		start, depth := 1, 0
+		for i := 1; i < len(value); i++ {
+			switch c := value[i]; {
+			case c == '"':
+				for i++; i < len(value) && value[i] != '"'; i++ {
+					if value[i] == '\\' {
+						i++
+					}
+				}
+			case c == '{' || c == '[':
+				depth++
+			case depth > 0:
+				if c == '}' || c == ']' {
+					depth--
+				}
+			case c == ':':
+				key, start = value[start:i], i+1
+			case c == ',' || c == '}' || c == ']':
+				if part := bytes.TrimSpace(value[start:i]); len(part) == 0 || !yield(key, part) {
+					return
+				}
+				start = i + 1
 			}
 		}
 	}
+}
+
+func keyOf(written []byte) (key string) {
+	_ = json.Unmarshal(written, &key)
+	return key
 }
 
 func sampleArray(value []byte, budget int) json.RawMessage {
@@ -232,9 +250,9 @@ func sampleArray(value []byte, budget int) json.RawMessage {
 	room, total := budget, 0
 	for _, item := range parts(value) {
 		if total++; len(item) < room {
-			kept = append(kept, bytes.Clone(item))
+			kept = append(kept, item)
 		} else if total == 1 {
-			kept = append(kept, bytes.Clone(sampleJSON(item, budget/2, budget/2)))
+			kept = append(kept, sampleJSON(item, budget/2, budget/2))
 		}
 		room -= len(item) + 1
 	}
