@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"maps"
@@ -29,7 +30,7 @@ func formOf(a *tool.Artifact, field string) run.Form {
 		return run.BytesForm
 	}
 	looksLikeJSON := field != codeField && field != printedField && tool.StartsAsJSON(a.Data)
-	if _, depth := text.MeasureJSON(a.Data); (looksLikeJSON || tool.IsJSON(a.MediaType)) && depth <= maxDepth && json.Valid(a.Data) {
+	if _, depth := text.MeasureJSON(a.Data); (looksLikeJSON || tool.IsJSON(a.MediaType)) && depth <= maxDepth && (a.ValidJSON || json.Valid(a.Data)) {
 		return run.JSONForm
 	}
 	return run.TextForm
@@ -40,9 +41,10 @@ func formOf(a *tool.Artifact, field string) run.Form {
 func scrub(o tool.Outcome, vault *secret.Vault) tool.Outcome {
 	clean := func(a tool.Artifact, field string) tool.Artifact {
 		if formOf(&a, field) == run.JSONForm {
-			a.Data = vault.ScrubJSON(a.Data)
+			scrubbed := vault.ScrubJSON(a.Data)
+			a.Data, a.ValidJSON = scrubbed, bytes.Equal(scrubbed, a.Data)
 		} else {
-			a.Data = vault.Scrub(a.Data)
+			a.Data, a.ValidJSON = vault.Scrub(a.Data), false
 		}
 		a.MediaType = vault.ScrubString(a.MediaType)
 		return a

@@ -118,6 +118,9 @@ type Artifact struct {
 
 	// Binary says that Data is not to be shown as text, even if it is valid UTF-8.
 	Binary bool `json:"binary,omitempty"`
+
+	// ValidJSON says that Data has been checked, which is slow. Whoever changes Data clears it.
+	ValidJSON bool `json:"-"`
 }
 
 // Status is how a Send ended.

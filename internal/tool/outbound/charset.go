@@ -53,13 +53,14 @@ func decodeBody(body []byte, contentType string, vault *secret.Vault) (artifact 
 		}
 	}
 	body = bytes.TrimPrefix(body, []byte(utf8Mark))
-	switch holds := tool.HoldsJSON(mediaType, body); {
+	holds := tool.HoldsJSON(mediaType, body)
+	switch {
 	case holds && !tool.IsJSON(mediaType):
 		mediaType = JSON
 	case !holds && tool.IsJSON(mediaType):
 		mediaType = "text/plain"
 	}
-	return tool.Artifact{MediaType: mediaType, Data: body}, "", nil
+	return tool.Artifact{MediaType: mediaType, Data: body, ValidJSON: holds}, "", nil
 }
 
 // toUTF8 believes a byte-order mark, and otherwise uses the decoder.
