@@ -5,7 +5,10 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"time"
 )
+
+const readingTime = 2 * time.Minute
 
 // Handler gives each request a lease on b. A reply is spooled until the lease has
 // ended, so a client that does not read it holds no memory.
@@ -17,6 +20,8 @@ func (b *Budget) Handler(next http.Handler) http.Handler {
 		defer held.spool.Close()
 		next.ServeHTTP(held, r.WithContext(ctx))
 		end()
+		// The client's time to read starts now, however long the request waited.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(readingTime))
 		if held.err == nil {
 			_, held.err = io.Copy(w, held.spool.Reader())
 		}
