@@ -126,7 +126,7 @@ Resources:
         Rules: # agents/ and compiled/ are kept
           - {Status: Enabled, Prefix: values/, ExpirationInDays: !FindInMap [BlobLife, !Ref RetentionDays, Days]}
           - {Status: Enabled, Prefix: artifacts/, ExpirationInDays: !FindInMap [BlobLife, !Ref RetentionDays, Days]}
-          - {Status: Enabled, Prefix: jobs/, ExpirationInDays: 14} # a job may wait behind an approval
+          - {Status: Enabled, Prefix: jobs/, ExpirationInDays: 14}
           - {Status: Enabled, Prefix: results/, ExpirationInDays: 14}
           - {Status: Enabled, Prefix: downloads/, ExpirationInDays: 1}
 
@@ -322,7 +322,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/artifacts/*"}
-              - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/jobs/*"}
+              - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/jobs/*"} # only for executions of the first release's definition
               - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:cordon/${AWS::StackName}/*"}
               - {Effect: Allow, Action: states:StartExecution, Resource: !Ref DeliverMachine}
               - Effect: Allow
@@ -357,7 +357,8 @@ Resources:
     Properties:
       CodeUri: functions/request
       Role: !GetAtt RequestRole.Arn
-      Timeout: 900
+      Timeout: 900 # it claims only a call that fits, so this must pass a tool's longest timeout
+      EphemeralStorage: {Size: 4352} # where bodies wait for memory: a reply's 128 reads of 32 MB
       VpcConfig: !If [InVpc, {SubnetIds: !Split [",", !Ref SubnetIds], SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]}, !Ref AWS::NoValue]
       Environment:
         Variables:

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"github.com/cordon/cordon/internal/core/ledger"
@@ -12,15 +13,18 @@ import (
 	"github.com/cordon/cordon/internal/store/bucket"
 	"github.com/cordon/cordon/internal/store/dynamo"
 	"github.com/cordon/cordon/internal/tool/kinds"
+	"github.com/cordon/cordon/statemachine"
 )
 
 func main() {
-	config := cloud.Config()
+	config, memory := cloud.Config(), cloud.LimitMemory()
 	tasks := &loop.Tasks{
 		Ledger:  &ledger.Ledger{Store: dynamo.New(config, cloud.Table()), Blobs: bucket.New(config, cloud.Bucket())},
 		Secrets: secrets.New(config, cloud.SecretPrefix()),
 		Network: cloud.Network("CORDON_UNSAFE_ALLOW"),
 		Kinds:   kinds.All(kinds.Browser{Visit: remotebrowser.New(config, os.Getenv("CORDON_BROWSER_FUNCTION"))}),
 	}
-	cloud.Start(tasks.Handle)
+	cloud.Start(func(ctx context.Context, task statemachine.Task) (any, error) {
+		return tasks.Handle(memory.In(ctx), task)
+	})
 }

@@ -27,12 +27,15 @@ func DeliverMachine() string { return Setting("CORDON_DELIVER_MACHINE") }
 
 // Retention is how long a run is kept.
 func Retention() time.Duration {
-	const name = "CORDON_RETENTION_DAYS"
-	days, err := strconv.ParseUint(Setting(name), 10, 16)
+	return time.Duration(number("CORDON_RETENTION_DAYS")) * 24 * time.Hour
+}
+
+func number(name string) int {
+	n, err := strconv.ParseUint(Setting(name), 10, 16)
 	if err != nil {
 		stop(fmt.Errorf("%s: %w", name, err))
 	}
-	return time.Duration(days) * 24 * time.Hour
+	return int(n)
 }
 
 // Setting returns an environment variable. Without it, the function stops.
