@@ -28,8 +28,8 @@ import (
 	"github.com/cordon/cordon/test/aws/rig"
 )
 
-// TestAdapters has a stack of its own: moto copies the whole table for each
-// transaction, so the contract's large items would slow every other test.
+// TestAdapters has a stack of its own: moto goes through the whole table for each
+// query, so the contract's items would slow every other test.
 func TestAdapters(t *testing.T) {
 	r, err := rig.Start(t.Context(), root, nil)
 	check(t, err)

@@ -13,7 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sfn"
 
 	"github.com/cordon/cordon/internal/core/run"
-	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/test/aws/rig"
 )
 
@@ -29,9 +28,8 @@ func (s *stack) testNoCallDenied(t *testing.T) {
 
 // excused lists the grants that no scenario uses, as patterns, with the reason for each.
 var excused = map[string]string{
-	`^\w+Function logs:`:                                    "Lambda writes the log with the function's role",
-	`^\w+Function xray:`:                                    "Lambda sends the trace with the function's role",
-	`dynamodb:DeleteItem .* run/\*$`:                        "it shares a transaction with the rows that are deleted",
+	`^\w+Function logs:`: "Lambda writes the log with the function's role",
+	`^\w+Function xray:`: "Lambda sends the trace with the function's role",
 	`^\w+Machine managed-policy .*/AWSXrayWriteOnlyAccess$`: "SAM adds it for tracing",
 }
 
@@ -140,40 +138,5 @@ func (s *stack) testNothingLeaked(t *testing.T) {
 	}
 	if log := s.lambda.Log("CodeFunction"); log != "" {
 		t.Errorf("the code function had to compile, or failed: %s", log)
-	}
-}
-
-// testTypicalRun counts what docs/cost.md prices. Run it with -v to see the counts.
-func (s *stack) testTypicalRun(t *testing.T) {
-	s.api.push(t, typicalAgent(s.world))
-	before := len(s.Calls())
-	id := decode[run.Record](t, s.api.do(t, "POST", "/v1/agents/refunds/runs", object{"prompt": "Refund the duplicate charge."})).ID
-	s.parked(t, id, "t3c1")
-	s.api.decide(t, s.api.get(t, id).Calls[2], approve)
-	states := s.states(t, id)
-	s.api.expect(t, id, "succeeded: succeeded succeeded succeeded")
-
-	const turnWithRead, turnWithCode = "Think Route Calls Dispatch Request NextTurn ", "Think Route Calls Dispatch Code RecordCode NextTurn "
-	const turnWithApproval = "Think Route Calls Dispatch TimeLeft AwaitApproval Request NextTurn "
-	if got, want := strings.Join(states, " "), "Begin "+turnWithRead+turnWithCode+turnWithApproval+"Think Route Finish"; got != want {
-		t.Errorf("the states are %s\nwant %s", got, want)
-	}
-	counts := map[string]int{"states entered": len(states)}
-	for _, call := range s.Calls()[before:] {
-		counts[call.Service+" "+call.Operation]++
-		if call.Operation == "GetItem" || call.Operation == "Query" {
-			counts["dynamodb read units"] += call.Units
-		} else {
-			counts["dynamodb write units"] += call.Units
-		}
-	}
-	items, err := s.ledger().Store.Query(t.Context(), store.Query{Partition: "run/" + id})
-	check(t, err)
-	for _, item := range items {
-		counts["stored items"]++
-		counts["stored bytes"] += len(item.Partition) + len(item.Sort) + len(item.Data)
-	}
-	for _, name := range slices.Sorted(maps.Keys(counts)) {
-		t.Logf("%5d %s", counts[name], name)
 	}
 }

@@ -19,7 +19,7 @@ type object = map[string]any
 // client speaks the HTTP API of either stack.
 type client struct {
 	url, key string
-	states   func(t *testing.T, run string) []string // that an ended run visited
+	states   func(t *testing.T, run string) []string // that a run has visited so far
 }
 
 // send fails the test unless the reply has the wanted class of status: 2 for 2xx.
@@ -79,22 +79,37 @@ func (c client) get(t *testing.T, id string) run.Record {
 	return decode[run.Record](t, c.do(t, "GET", "/v1/runs/"+id, nil))
 }
 
-// expect waits for the run to end, or to pause if that is wanted. It then
-// checks the run's status followed by each call's.
+// expect waits for the run to end, or to pause as wanted. It then checks the
+// run's status followed by each call's.
 func (c client) expect(t *testing.T, id, want string) (record run.Record) {
 	t.Helper()
+	var got string
 	eventually(t, "the run is "+want, func() bool {
 		record = decode[run.Record](t, c.do(t, "GET", "/v1/runs/"+id+"?wait=20", nil))
-		return record.Status.Ended() || strings.HasPrefix(want, string(record.Status))
+		got = string(record.Status) + ":"
+		for _, call := range record.Calls {
+			got += " " + string(call.Status)
+		}
+		return record.Status.Ended() || got == want
 	})
-	got := string(record.Status) + ":"
-	for _, call := range record.Calls {
-		got += " " + string(call.Status)
-	}
 	if got != want {
 		t.Fatalf("the run is %q, want %q\n%.3000s", got, want, run.JSON(record))
 	}
+	// A decision that came sooner would spare the machine its wait, and so change its states.
+	if record.Status == run.Paused {
+		eventually(t, "the machine waits", func() bool { return strings.HasSuffix(c.path(t, id), "AwaitApproval") })
+	}
 	return record
+}
+
+func (c client) path(t *testing.T, id string) string { return strings.Join(c.states(t, id), " ") }
+
+// wantPath checks the states of a run that has ended.
+func (c client) wantPath(t *testing.T, id string, want ...string) {
+	t.Helper()
+	if got, want := c.path(t, id), strings.Join(want, " "); got != want {
+		t.Errorf("the states are %s\nwant %s", got, want)
+	}
 }
 
 func (c client) decide(t *testing.T, call run.CallRecord, decision object) {

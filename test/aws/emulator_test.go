@@ -15,12 +15,14 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/store"
+	toolcode "github.com/cordon/cordon/internal/tool/code"
 	"github.com/cordon/cordon/test/aws/rig"
 )
 
 // testEmulator gives each binary its sample from events/, under the emulator
 // that `sam local` runs in its containers. No machine starts, so the samples
-// alone take one run through its first turn.
+// alone take one run through its first script.
 func (s *stack) testEmulator(t *testing.T) {
 	s.world.forget()
 	s.api.push(t, with(s.world.agent("refunds", turn(code("javascript", "6 * 7"), refund(1))), object{
@@ -34,10 +36,10 @@ func (s *stack) testEmulator(t *testing.T) {
 	played := 0
 	for _, step := range []struct{ function, want string }{
 		{"Schedule", "null"},
-		{"Think", `"calls":[{"id":"t1c1","route":"code"},{"id":"t1c2","route":"approval"}]`},
+		{"Think", "null"},
+		{"Request", `{"next":"code","call":"t1c1"`},
 		{"Code", "null"},
-		{"Request", "null"},
-		{"Approval", `{"seconds":86`},
+		{"Approval", "null"},
 		{"Deliver", "null"},
 		{"Api", `"statusCode":200`},
 		{"Browser", `"title":"Portal"`},
@@ -48,7 +50,10 @@ func (s *stack) testEmulator(t *testing.T) {
 		check(t, err)
 		event := strings.NewReplacer(strings.Repeat("0", 24), strings.TrimPrefix(id, "run_"), "127.0.0.1:8080", s.world.address()).Replace(string(sample))
 		if step.function == "Finish" {
-			wantResult(t, s.api.get(t, id).Calls[0], `"result":42`)
+			output, err := store.ReadBlob(t.Context(), s.ledger().Blobs, toolcode.OutputBlob(id, "t1c1"))
+			if err != nil || !strings.Contains(string(output), `"result":42`) {
+				t.Errorf("the code function left %s: %v", output, err)
+			}
 		}
 		if got := emulate(t, s.lambda.Command(step.function+"Function"), event); !strings.Contains(got, step.want) || strings.Contains(got, "errorType") {
 			t.Fatalf("%s answered %s, want %s", step.function, got, step.want)
@@ -63,7 +68,7 @@ func (s *stack) testEmulator(t *testing.T) {
 	if hooks, replies := s.world.received("/hooks/sample"), s.world.received("/cloudformation"); len(hooks) != 1 || len(replies) != 1 {
 		t.Errorf("%d webhooks and %d replies to CloudFormation, want one of each", len(hooks), len(replies))
 	}
-	s.api.decide(t, s.api.get(t, id).Calls[1], approve)
+	s.api.decide(t, s.api.expect(t, id, "approval_required: succeeded approval_required").Calls[1], approve)
 	s.api.expect(t, id, "succeeded: succeeded succeeded")
 }
 

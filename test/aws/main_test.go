@@ -6,13 +6,16 @@ package aws
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -39,6 +42,10 @@ func TestStack(t *testing.T) {
 	t.Run("the CLI", s.testCLI)
 	t.Run("same as local", s.testParity)
 	t.Run("typical run", s.testTypicalRun)
+	t.Run("typical batch", s.testTypicalBatch)
+	t.Run("short of time", s.testShortOfTime)
+	t.Run("early decision", s.testEarlyDecision)
+	t.Run("upgrade", s.testUpgrade)
 	t.Run("models", s.testModels)
 	t.Run("keys and secrets", s.testKeysAndSecrets)
 	t.Run("idempotent start", s.testIdempotentStart)
@@ -54,6 +61,7 @@ func TestStack(t *testing.T) {
 	t.Run("sam local", s.testLocalTemplate)
 	t.Run("metrics", s.testMetrics)
 	t.Run("nothing leaked", s.testNothingLeaked)
+	t.Run("memory", s.testMemory) // after the search, which need not read its bodies
 	t.Run("no call was denied", s.testNoCallDenied)
 	t.Run("no grant is unused", s.testNoGrantUnused)
 }
@@ -65,17 +73,24 @@ type stack struct {
 	api    client
 	world  *world
 	model  *providertest.Server
+
+	standIn atomic.Pointer[invoker]
 }
 
 func deploy(t *testing.T) *stack {
 	s := &stack{world: newWorld(t), model: providertest.Start(t, agent.OpenAI, providertest.Reply{Text: "From the mock."})}
 	var err error
 	s.Rig, err = rig.Start(context.Background(), root, map[string]string{
-		"UnsafeAllow": s.world.address(), "ModelAllow": s.model.Address(), "BrowserLayerArn": browserLayer,
+		"UnsafeAllow": s.world.address() + "," + fixtureAddress, "ModelAllow": s.model.Address(), "BrowserLayerArn": browserLayer,
 	})
 	check(t, err)
 	s.lambda = &rig.Lambda{Rig: s.Rig, Build: build, Temp: t.TempDir(), Layer: rig.Tool(root, "layer")}
-	s.Invoke = s.lambda.Invoke
+	s.Invoke = func(ctx context.Context, function string, event []byte) ([]byte, error) {
+		if invoke := s.standIn.Load(); invoke != nil {
+			return (*invoke)(ctx, function, event)
+		}
+		return s.lambda.Invoke(ctx, function, event)
+	}
 	gateway := httptest.NewServer(http.HandlerFunc(s.Gateway))
 	t.Cleanup(func() {
 		s.lambda.Close()
@@ -94,6 +109,14 @@ func deploy(t *testing.T) *stack {
 	return s
 }
 
+type invoker func(ctx context.Context, function string, event []byte) ([]byte, error)
+
+// replaceLambda gives every invocation to invoke, until stop is called.
+func (s *stack) replaceLambda(invoke invoker) (stop func()) {
+	s.standIn.Store(&invoke)
+	return func() { s.standIn.Store(nil) }
+}
+
 func (s *stack) saveLogs(t *testing.T) {
 	for _, function := range s.Template.OfType(rig.FunctionType) {
 		check(t, os.WriteFile(rig.Tool(root, function+".log"), []byte(s.lambda.Log(function)), 0o600))
@@ -103,21 +126,20 @@ func (s *stack) saveLogs(t *testing.T) {
 
 func executionArn(run string) *string { return new(rig.Arn("states", "execution:cordon-agent:"+run)) }
 
-// history waits for a run's execution to end, and returns its events.
-func (s *stack) history(t *testing.T, run string) []types.HistoryEvent {
+// ended waits for a run's execution to end.
+func (s *stack) ended(t *testing.T, run string) {
 	client := sfn.NewFromConfig(s.Operator())
 	eventually(t, "the execution ends", func() bool {
 		out, err := client.DescribeExecution(t.Context(), &sfn.DescribeExecutionInput{ExecutionArn: executionArn(run)})
 		check(t, err)
 		return out.Status != types.ExecutionStatusRunning
 	})
-	out, err := client.GetExecutionHistory(t.Context(), &sfn.GetExecutionHistoryInput{ExecutionArn: executionArn(run)})
-	check(t, err)
-	return out.Events
 }
 
 func (s *stack) states(t *testing.T, run string) (states []string) {
-	for _, event := range s.history(t, run) {
+	out, err := sfn.NewFromConfig(s.Operator()).GetExecutionHistory(t.Context(), &sfn.GetExecutionHistoryInput{ExecutionArn: executionArn(run)})
+	check(t, err)
+	for _, event := range out.Events {
 		if entered := event.StateEnteredEventDetails; entered != nil {
 			states = append(states, *entered.Name)
 		}
@@ -134,6 +156,7 @@ func (s *stack) invoke(t *testing.T, function string, event []byte) []byte {
 
 // serveLocal starts the one-machine stack, with the same exceptions and secrets.
 func (s *stack) serveLocal(t *testing.T) client {
+	slog.SetLogLoggerLevel(slog.LevelWarn) // or each call of a batch is three lines
 	var mu sync.Mutex
 	visited := map[string][]string{}
 	machine, err := local.Open(local.Config{
@@ -160,7 +183,7 @@ func (s *stack) serveLocal(t *testing.T) client {
 	c := client{url: "http://" + listener.Addr().String(), key: s.api.key, states: func(_ *testing.T, run string) []string {
 		mu.Lock()
 		defer mu.Unlock()
-		return visited[asl.RunName(run)]
+		return slices.Clone(visited[asl.RunName(run)])
 	}}
 	c.setSecrets(t)
 	return c

@@ -3,6 +3,7 @@
 package aws
 
 import (
+	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
@@ -18,6 +19,16 @@ import (
 
 var approve = object{"decision": "approve"}
 
+// largeBatch is more than the 100 items of a DynamoDB transaction.
+const largeBatch = 120
+
+// The states of a turn up to its first stop, and of each kind of stop.
+const (
+	thinkStates = "Think Send Route"
+	waitStates  = "AwaitApproval NextStep Send Route"
+	codeStates  = "Code NextStep Send Route"
+)
+
 // A scenario checks its own outcome, and returns the run to compare.
 var scenarios = []struct {
 	name string
@@ -32,11 +43,7 @@ var scenarios = []struct {
 		record := c.expect(t, id, "succeeded: succeeded succeeded succeeded")
 		wantReceived(t, w, "/v1/refunds", `{"amount":1200}`)
 		wantResult(t, record.Calls[1], `"result":[2400,15]`)
-
-		key, err := evidence.ParseKey(c.do(t, "GET", "/v1/audit/key", nil))
-		check(t, err)
-		_, err = evidence.Verify(c.do(t, "GET", "/v1/runs/"+id+"/audit", nil), key)
-		check(t, err)
+		wantEvidence(t, c, id)
 		return id
 	}},
 	{"reject the later call, then approve the earlier by its link", func(t *testing.T, c client, w *world) string {
@@ -55,6 +62,57 @@ var scenarios = []struct {
 		wantReceived(t, w, "/v1/refunds", `{"amount":1}`)
 		return id
 	}},
+	{"a batch larger than a transaction", func(t *testing.T, c client, w *world) string {
+		calls, bodies := refunds(largeBatch)
+		id := c.start(t, w.agent("batch", calls), nil)
+		batch := c.expect(t, id, "approval_required:"+strings.Repeat(" approval_required", largeBatch)).Batch
+		decision := object{"decision": "approve", "digest": batch.Digest, "except": []string{"t1c2", batch.Calls[largeBatch-1]}}
+		c.do(t, "POST", "/v1/approvals/"+batch.ID, decision)
+		c.do(t, "POST", "/v1/approvals/"+batch.ID, decision)
+		c.expect(t, id, "succeeded: succeeded rejected"+strings.Repeat(" succeeded", largeBatch-3)+" rejected")
+		wantReceived(t, w, "/v1/refunds", slices.Concat(bodies[:1], bodies[2:largeBatch-1])...)
+		c.wantPath(t, id, "Begin", thinkStates, waitStates, "NextTurn", thinkStates, "Finish")
+		wantEvidence(t, c, id)
+		return id
+	}},
+	{"reads side by side", func(t *testing.T, c client, w *world) string {
+		var calls []object
+		for i := range 8 {
+			calls = append(calls, get(fmt.Sprint("/together/8?read=", i)))
+		}
+		id := c.start(t, w.agent("reads", calls), nil)
+		for i, call := range c.expect(t, id, "succeeded:"+strings.Repeat(" succeeded", 8)).Calls {
+			wantResult(t, call, fmt.Sprint("read=", i))
+		}
+		c.wantPath(t, id, "Begin", thinkStates, "NextTurn", thinkStates, "Finish")
+		wantEvidence(t, c, id)
+		return id
+	}},
+	{"a partial decision", func(t *testing.T, c client, w *world) string {
+		id := c.start(t, w.agent("partial", turn(refund(1), get("/charges"), refund(2), refund(3), refund(4))), nil)
+		paused := c.expect(t, id, "approval_required: approval_required pending approval_required approval_required approval_required")
+		c.decide(t, paused.Calls[3], approve)
+		c.decide(t, paused.Calls[0], approve)
+		paused = c.expect(t, id, "approval_required: succeeded succeeded approval_required pending approval_required")
+		wantReceived(t, w, "/v1/refunds", `{"amount":1}`)
+		c.do(t, "POST", "/v1/approvals/"+paused.Batch.ID, object{"decision": "reject"})
+		c.expect(t, id, "succeeded: succeeded succeeded rejected succeeded rejected")
+		wantReceived(t, w, "/v1/refunds", `{"amount":1}`, `{"amount":3}`)
+		c.wantPath(t, id, "Begin", thinkStates, waitStates, waitStates, "NextTurn", thinkStates, "Finish")
+		return id
+	}},
+	{"scripts between requests", func(t *testing.T, c client, w *world) string {
+		id := c.start(t, w.agent("mixed", turn(
+			get("/charges"), code("javascript", "JSON.parse(artifacts.t1c1).amounts.length", "t1c1"),
+			refund(1), code("javascript", "JSON.parse(artifacts.t1c3).id", "t1c3"), code("javascript", "artifacts.t1c4 + '!'", "t1c4"), get("/charges"),
+		)), nil)
+		paused := c.expect(t, id, "approval_required: succeeded succeeded approval_required pending pending pending")
+		wantResult(t, paused.Calls[1], `"result":2`)
+		c.decide(t, paused.Calls[2], approve)
+		wantResult(t, c.expect(t, id, "succeeded:"+strings.Repeat(" succeeded", 6)).Calls[4], "re_1!")
+		c.wantPath(t, id, "Begin", thinkStates, codeStates, waitStates, codeStates, codeStates, "NextTurn", thinkStates, "Finish")
+		return id
+	}},
 	{"edit before approving", func(t *testing.T, c client, w *world) string {
 		id := c.start(t, w.agent("edit", turn(refund(900))), nil)
 		paused := c.expect(t, id, "approval_required: approval_required")
@@ -64,7 +122,7 @@ var scenarios = []struct {
 		return id
 	}},
 	{"expiry", func(t *testing.T, c client, w *world) string {
-		id := c.start(t, with(w.agent("expiry", turn(refund(1))), object{"approvals": object{"expires_in": "2s"}}), nil)
+		id := c.start(t, with(w.agent("expiry", turn(refund(1))), object{"approvals": object{"expires_in": "5s"}}), nil)
 		c.expect(t, id, "succeeded: expired")
 		wantReceived(t, w, "/v1/refunds")
 		return id
@@ -89,6 +147,14 @@ var scenarios = []struct {
 		id := decode[run.Record](t, c.do(t, "POST", "/v1/runs/"+plan+"/apply", nil)).ID
 		c.expect(t, id, "succeeded: succeeded succeeded")
 		wantReceived(t, w, "/v1/refunds", `{"amount":1}`, `{"amount":2}`)
+		return id
+	}},
+	{"apply with exceptions", func(t *testing.T, c client, w *world) string {
+		plan := c.start(t, w.agent("except", turn(refund(1), refund(2)), turn(refund(3)), turn(refund(4))), object{"prompt": "Plan it.", "dry_run": true})
+		c.expect(t, plan, "succeeded:"+strings.Repeat(" previewed", 4))
+		id := decode[run.Record](t, c.do(t, "POST", "/v1/runs/"+plan+"/apply", object{"except": []string{"t1c1", "t2c1"}})).ID
+		c.expect(t, id, "succeeded: skipped succeeded skipped succeeded")
+		wantReceived(t, w, "/v1/refunds", `{"amount":2}`, `{"amount":4}`)
 		return id
 	}},
 	{"a dropped write", func(t *testing.T, c client, w *world) string {
@@ -124,8 +190,7 @@ var scenarios = []struct {
 		if whole := c.do(t, "GET", "/v1/runs/"+id+"/calls/t1c1/result", nil); len(whole) < 7*reportRows {
 			t.Errorf("the whole result has %d bytes", len(whole))
 		}
-		c.decide(t, paused.Calls[3], approve)
-		c.decide(t, paused.Calls[4], approve)
+		c.do(t, "POST", "/v1/approvals/"+paused.Batch.ID, approve)
 		c.expect(t, id, "succeeded:"+strings.Repeat(" succeeded", 5))
 		wantReceived(t, w, "/v1/refunds", body, strings.Repeat("a,0.10\n", 3000)[:20000])
 		waitForDeliveries(t, c, id, "delivered")
@@ -164,11 +229,11 @@ func (s *stack) testParity(t *testing.T) {
 }
 
 var (
-	clockValue = regexp.MustCompile(`("(?:\w+_at|duration_ms|revision|input_tokens)"): ?("[^"]*"|[\d.e-]+)`)
+	clockValue = regexp.MustCompile(`("(?:\w+_at|\w+_by_key|duration_ms|revision|input_tokens)"): ?("[^"]*"|[\d.e-]+)`)
 	linkToken  = regexp.MustCompile(`(/approve/[^/"]+/)([^"]+)`)
 )
 
-// comparableRecord is a run's record without its ids, times and random tokens.
+// comparableRecord is a run's record without its ids, times, keys and random tokens.
 // Its revision goes too: a decision may come before or after the task token.
 // So do its input tokens, which a script counts from text that holds durations.
 func comparableRecord(t *testing.T, c client, id string) any {
@@ -186,6 +251,14 @@ func wantReceived(t *testing.T, w *world, path string, bodies ...string) {
 	if got := w.received(path); !slices.Equal(got, bodies) {
 		t.Errorf("%s received %.100q, want %.100q", path, got, bodies)
 	}
+}
+
+func wantEvidence(t *testing.T, c client, id string) {
+	t.Helper()
+	key, err := evidence.ParseKey(c.do(t, "GET", "/v1/audit/key", nil))
+	check(t, err)
+	_, err = evidence.Verify(c.do(t, "GET", "/v1/runs/"+id+"/audit", nil), key)
+	check(t, err)
 }
 
 func wantResult(t *testing.T, call run.CallRecord, part string) {

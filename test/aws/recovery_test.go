@@ -3,6 +3,7 @@
 package aws
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"slices"
@@ -50,8 +51,8 @@ func (s *stack) ledger() *ledger.Ledger {
 	return &ledger.Ledger{Store: dynamo.New(s.Operator(), s.Template["Table"].Name), Blobs: bucket.New(s.Operator(), s.Template["Bucket"].Name)}
 }
 
-// parked waits until a call's task token is stored.
-func (s *stack) parked(t *testing.T, id, call string) {
+// parked waits until a run's task token is stored.
+func (s *stack) parked(t *testing.T, id string) {
 	eventually(t, "the run waits on a token", func() bool {
 		tokens, _, err := s.ledger().Tokens(t.Context(), id)
 		return err == nil && len(tokens) > 0
@@ -76,7 +77,7 @@ func (s *stack) testLostStart(t *testing.T) {
 	})
 	s.sweep(t)
 	s.api.expect(t, id, "succeeded:")
-	s.history(t, id)
+	s.ended(t, id)
 	stop()
 	s.sweep(t)
 	waitForDeliveries(t, s.api, id, "delivered")
@@ -85,8 +86,14 @@ func (s *stack) testLostStart(t *testing.T) {
 func (s *stack) testLostCallback(t *testing.T) {
 	s.world.forget()
 	id := s.api.start(t, s.world.agent("lost", turn(refund(1))), nil)
-	s.parked(t, id, "t1c1")
-	stop := s.lose("SendTaskSuccess", "ApiFunction")
+	s.parked(t, id)
+	stop := s.Intercept(func(w http.ResponseWriter, call rig.Call) bool {
+		lost := call.Operation == "SendTaskSuccess"
+		if lost {
+			rig.Refuse(w, call.Service, http.StatusBadRequest, "KmsThrottlingException")
+		}
+		return lost
+	})
 	s.api.decide(t, s.api.get(t, id).Calls[0], approve)
 	stop()
 	wantReceived(t, s.world, "/v1/refunds")
@@ -94,6 +101,24 @@ func (s *stack) testLostCallback(t *testing.T) {
 	s.sweep(t)
 	s.api.expect(t, id, "succeeded: succeeded")
 	wantReceived(t, s.world, "/v1/refunds", `{"amount":1}`)
+}
+
+// testEarlyDecision decides before the token is stored, so the approval function must wake the run.
+func (s *stack) testEarlyDecision(t *testing.T) {
+	decided := make(chan struct{})
+	defer s.replaceLambda(func(ctx context.Context, function string, event []byte) ([]byte, error) {
+		if function == "ApprovalFunction" {
+			select {
+			case <-decided:
+			case <-t.Context().Done():
+			}
+		}
+		return s.lambda.Invoke(ctx, function, event)
+	})()
+	id := s.api.start(t, s.world.agent("early", turn(refund(1))), nil)
+	s.api.decide(t, s.api.expect(t, id, "approval_required: approval_required").Calls[0], approve)
+	close(decided)
+	s.api.expect(t, id, "succeeded: succeeded")
 }
 
 func (s *stack) testLostCodeResult(t *testing.T) {
@@ -127,7 +152,7 @@ func (s *stack) testEndedOutside(t *testing.T) {
 func (s *stack) endOutside(t *testing.T, status string, notice func(id string)) {
 	s.world.forget()
 	id := s.api.start(t, s.world.agent("aborted", turn(refund(1))), nil)
-	s.parked(t, id, "t1c1")
+	s.parked(t, id)
 	// Moto cannot stop an execution that waits for a token, so only its status is changed.
 	defer s.Intercept(func(w http.ResponseWriter, call rig.Call) bool {
 		switch {

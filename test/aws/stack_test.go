@@ -175,7 +175,7 @@ func (s *stack) testBrowser(t *testing.T) {
 	definition := with(s.world.agent("portal", turn(browse()), turn(browse(
 		object{"action": "fill", "selector": "input", "value": "${secret:PAY_KEY}"},
 		object{"action": "click", "selector": "button"},
-	))), object{"tools": []object{{"type": "browser", "hosts": []string{s.world.address()}, "secrets": object{"PAY_KEY": s.world.address()}}}})
+	))), object{"tools": []object{{"type": "browser", "hosts": []string{s.world.address()}, "secrets": object{"PAY_KEY": s.world.address()}, "timeout": longestTimeout.String()}}})
 
 	id := s.api.start(t, definition, nil)
 	paused := s.api.expect(t, id, "approval_required: succeeded approval_required")

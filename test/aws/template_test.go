@@ -3,6 +3,7 @@
 package aws
 
 import (
+	"bytes"
 	"maps"
 	"os"
 	"path/filepath"
@@ -10,9 +11,12 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/cordon/cordon/internal/core/run"
+	"github.com/cordon/cordon/internal/tool"
 	"github.com/cordon/cordon/test/aws/rig"
 )
 
@@ -36,6 +40,7 @@ func TestTemplate(t *testing.T) {
 			t.Run("who holds each dangerous right", func(t *testing.T) { testHolders(t, template) })
 			t.Run("data is kept and private", func(t *testing.T) { testData(t, template) })
 			t.Run("machines", func(t *testing.T) { testMachines(t, template) })
+			t.Run("a batch fits the request function", func(t *testing.T) { testRoom(t, template) })
 			t.Run("the access log has no link token", func(t *testing.T) { testAccessLog(t, template) })
 			if parameters != nil {
 				t.Run("the browser has only logs", func(t *testing.T) { testBrowserRole(t, template) })
@@ -157,6 +162,21 @@ func testMachines(t *testing.T, template rig.Template) {
 	}
 }
 
+func testRoom(t *testing.T, template rig.Template) {
+	request := rig.Properties[rig.Function](template, "RequestFunction")
+	if disk, bodies := request.EphemeralStorage.Size<<20, run.CallsPerReply*tool.MaxResultBytes; disk <= bodies {
+		t.Errorf("/tmp has %d MB, and a reply's reads can put %d MB there", disk>>20, bodies>>20)
+	}
+	for _, function := range []string{"RequestFunction", "BrowserFunction"} {
+		if _, deployed := template[function]; !deployed {
+			continue
+		}
+		if limit := time.Duration(rig.Properties[rig.Function](template, function).Timeout) * time.Second; limit < longestTimeout+5*time.Second {
+			t.Errorf("%s stops after %s, and a call may take %s", function, limit, longestTimeout)
+		}
+	}
+}
+
 func testAccessLog(t *testing.T, template rig.Template) {
 	format := rig.Properties[struct{ AccessLogSettings struct{ Format string } }](template, "ApiApiGatewayDefaultStage").AccessLogSettings.Format
 	if format == "" || strings.Contains(strings.ToLower(format), "path") {
@@ -190,21 +210,40 @@ func TestFunctionsFitLambda(t *testing.T) {
 	}
 }
 
+// The table of tools imports the sandbox's package for its description, which
+// brings in some of wazero's variables. So this looks for what makes a runtime.
 func TestEachFunctionLinksOnlyWhatItUses(t *testing.T) {
-	for function, unwanted := range map[string][]string{
-		"Api":      {"chromedp", "provider/openai", "provider/anthropic", "bedrockruntime"},
-		"Approval": {"wazero", "chromedp", "provider/openai", "secretsmanager"},
-		"Browser":  {"wazero", "service/dynamodb", "service/s3", "service/sfn", "secretsmanager"},
-		"Code":     {"chromedp", "provider/openai", "service/dynamodb", "service/sfn", "service/lambda"},
-		"Request":  {"wazero/internal/engine", "chromedp", "provider/openai", "service/sfn"},
-		"Think":    {"wazero/internal/engine", "chromedp", "service/scheduler"},
-	} {
-		binary, err := os.ReadFile(filepath.Join(build, function+"Function", "bootstrap"))
+	want := map[string]string{
+		"wazero.NewRuntime":       "Code Compile",
+		"chromedp/chromedp.":      "Browser",
+		"go-sdk/mcp.":             "Api Request Think",
+		"front/console.":          "Api",
+		"provider/openai.":        "Think",
+		"provider/anthropic.":     "Think",
+		"service/bedrockruntime.": "Think",
+		"service/dynamodb.":       "Api Approval Deliver Finish Request Schedule Think",
+		"service/lambda.":         "Request",
+		"service/s3.":             "Api Approval Code Compile Deliver Finish Request Schedule Think",
+		"service/scheduler.":      "Api",
+		"service/secretsmanager.": "Api Code Deliver Finish Request Schedule Think",
+		"service/sfn.":            "Api Approval Finish Schedule Think",
+		"modernc.org/sqlite.":     "",
+	}
+	got := map[string]string{}
+	binaries, err := filepath.Glob(filepath.Join(build, "*Function", "bootstrap"))
+	check(t, err)
+	for _, path := range binaries {
+		binary, err := os.ReadFile(path)
 		check(t, err)
-		for _, name := range append(unwanted, "modernc.org/sqlite") {
-			if strings.Contains(string(binary), name+".") || strings.Contains(string(binary), name+"/") {
-				t.Errorf("%s links %s", function, name)
+		for symbol := range want {
+			if bytes.Contains(binary, []byte(symbol)) {
+				got[symbol] += " " + strings.TrimSuffix(filepath.Base(filepath.Dir(path)), "Function")
 			}
+		}
+	}
+	for symbol, functions := range want {
+		if got := strings.TrimSpace(got[symbol]); got != functions {
+			t.Errorf("%s is linked by %q, want %q", symbol, got, functions)
 		}
 	}
 }

@@ -8,14 +8,17 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/cordon/cordon/internal/provider/providertest"
+	"github.com/cordon/cordon/internal/tool"
 )
 
 var testSecretValues = map[string]string{
@@ -45,6 +48,10 @@ func newWorld(t *testing.T) *world {
 	mux.HandleFunc("GET /v1/report", func(out http.ResponseWriter, _ *http.Request) {
 		reply(out, "text/csv", strings.Repeat("a,0.10\n", reportRows))
 	})
+	mux.HandleFunc("GET /v1/largest", func(out http.ResponseWriter, _ *http.Request) {
+		reply(out, "text/plain", strings.Repeat("seven b\n", tool.MaxResultBytes/8))
+	})
+	mux.HandleFunc("GET /v1/together/{n}", w.together)
 	mux.HandleFunc("POST /v1/refunds", func(out http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+testSecretValues["PAY_KEY"] {
 			out.WriteHeader(http.StatusUnauthorized)
@@ -76,6 +83,15 @@ func reply(out http.ResponseWriter, mediaType, body string) {
 	out.Header().Set("Content-Type", mediaType)
 	out.Header()["Date"] = nil
 	_, _ = io.WriteString(out, body)
+}
+
+// together answers once n requests have come, which they never do one after another.
+func (w *world) together(out http.ResponseWriter, r *http.Request) {
+	n, _ := strconv.Atoi(r.PathValue("n"))
+	for len(w.received(r.URL.Path)) < n && r.Context().Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+	reply(out, "text/plain", r.URL.RawQuery)
 }
 
 // hook takes only what the reference library verifies.
@@ -136,6 +152,12 @@ func with(definition, more object) object {
 	return definition
 }
 
+// withPayments changes the settings of an agent's api_call.
+func withPayments(definition, more object) object {
+	with(definition["tools"].([]object)[1], more)
+	return definition
+}
+
 func turn(calls ...object) []object { return calls }
 
 func get(path string) object {
@@ -147,6 +169,14 @@ func post(path string, body any) object {
 }
 
 func refund(amount int) object { return post("/refunds", object{"amount": amount}) }
+
+// refunds returns the refunds of 1 to n, and the bodies that they send.
+func refunds(n int) (calls []object, bodies []string) {
+	for amount := 1; amount <= n; amount++ {
+		calls, bodies = append(calls, refund(amount)), append(bodies, `{"amount":`+strconv.Itoa(amount)+`}`)
+	}
+	return calls, bodies
+}
 
 func code(language, source string, artifacts ...string) object {
 	arguments := object{"language": language, "code": source}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
@@ -35,7 +36,8 @@ type Lambda struct {
 }
 
 // Invoke runs a function. Its error is the function's own, or a timeout or a crash.
-func (l *Lambda) Invoke(_ context.Context, function string, event []byte) ([]byte, error) {
+// A deadline in ctx stands for time that the invocation has already used.
+func (l *Lambda) Invoke(ctx context.Context, function string, event []byte) ([]byte, error) {
 	if len(event) > maxPayloadBytes {
 		return nil, fmt.Errorf("the event has %d bytes, over Lambda's limit", len(event))
 	}
@@ -44,6 +46,9 @@ func (l *Lambda) Invoke(_ context.Context, function string, event []byte) ([]byt
 		return nil, err
 	}
 	limit := time.Duration(Properties[Function](l.Rig.Template, function).Timeout) * time.Second
+	if deadline, ok := ctx.Deadline(); ok {
+		limit = min(limit, time.Until(deadline))
+	}
 	p.events <- invocation{event, time.Now().Add(limit)}
 
 	select {
@@ -69,7 +74,8 @@ func (l *Lambda) Invoke(_ context.Context, function string, event []byte) ([]byt
 // Command returns a function's binary, with its environment and no other.
 func (l *Lambda) Command(function string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(l.Build, function, "bootstrap"))
-	cmd.Env = []string{"TMPDIR=" + l.Temp, "AWS_LAMBDA_FUNCTION_NAME=" + function}
+	memory := Properties[Function](l.Rig.Template, function).MemorySize
+	cmd.Env = []string{"TMPDIR=" + l.Temp, "AWS_LAMBDA_FUNCTION_NAME=" + function, "AWS_LAMBDA_FUNCTION_MEMORY_SIZE=" + strconv.Itoa(memory)}
 	for name, value := range l.Rig.Environment(function, l.Rig.URL()) {
 		if inLayer, ok := strings.CutPrefix(value, "/opt/"); ok {
 			value = filepath.Join(l.Layer, inLayer)
@@ -111,6 +117,20 @@ func (l *Lambda) Log(function string) string {
 		return ""
 	}
 	return l.logs[function].String()
+}
+
+// PeakMemory returns the most bytes that any process of a function has held.
+func (l *Lambda) PeakMemory(function string) (peak int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range l.idle[function] {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid)) // without it, the peak is 0
+		_, line, _ := strings.Cut(string(status), "VmHWM:")
+		var kilobytes int
+		_, _ = fmt.Sscan(line, &kilobytes)
+		peak = max(peak, kilobytes<<10)
+	}
+	return peak
 }
 
 // Close stops every process.

@@ -4,6 +4,7 @@ It reads the template from the first line of its input, prints its URL, and
 stops when its input closes. Moto's Step Functions invoke Lambda at MOTO_PORT.
 """
 
+import copy
 import json
 import logging
 import os
@@ -13,6 +14,7 @@ from typing import Any
 
 import boto3  # type: ignore[import-not-found,import-untyped,unused-ignore]
 from moto.core.config import default_user_config  # type: ignore[import-not-found,unused-ignore]
+from moto.dynamodb.models.table import Table  # type: ignore[import-not-found,unused-ignore]
 from moto.server import ThreadedMotoServer  # type: ignore[import-not-found,unused-ignore]
 
 
@@ -40,9 +42,22 @@ def create(url: str, resource: dict[str, Any]) -> None:
             )
 
 
+def snapshot(table: Any, _memo: Any) -> Any:
+    """Copy a table but not its items, which Cordon only ever replaces.
+
+    Moto copies the table before each transaction, and a batch makes hundreds.
+    """
+    clone = copy.copy(table)
+    clone.items = copy.copy(table.items)
+    for partition, items in table.items.items():
+        clone.items[partition] = dict(items)
+    return clone
+
+
 def main() -> None:
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     default_user_config["stepfunctions"] = {"execute_state_machine": True}
+    Table.__deepcopy__ = snapshot
     server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
     server.start()
     url = "http://{}:{}".format(*server.get_host_and_port())

@@ -22,12 +22,13 @@ type Resource struct {
 
 // Function is the part of a Lambda function's properties that the rig uses.
 type Function struct {
-	Role          string
-	Timeout       int
-	MemorySize    int
-	Architectures []string
-	Environment   struct{ Variables map[string]string }
-	LoggingConfig struct{ LogGroup string }
+	Role             string
+	Timeout          int
+	MemorySize       int
+	Architectures    []string
+	EphemeralStorage struct{ Size int }
+	Environment      struct{ Variables map[string]string }
+	LoggingConfig    struct{ LogGroup string }
 }
 
 // Machine is the same for a state machine.

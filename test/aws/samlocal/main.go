@@ -89,7 +89,7 @@ func run() error {
 }
 
 func samLocal(ctx context.Context, root string, args ...string) error {
-	cmd := exec.CommandContext(ctx, rig.Tool(root, "sam", "bin", "sam"), append([]string{"local"}, args...)...)
+	cmd := exec.CommandContext(ctx, rig.Tool(root, "sam", "bin", "python"), append([]string{"-m", "samcli", "local"}, args...)...)
 	// SAM lets a variable of the shell replace the template's.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "AWS_") || strings.HasPrefix(variable, "CORDON_")
