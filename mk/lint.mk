@@ -3,6 +3,7 @@
 LINT_TOOLS := $(CURDIR)/.cache/lint
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI_LINT ?= $(LINT_TOOLS)/$(GOLANGCI_VERSION)/golangci-lint
+# Run as modules, since a venv's scripts name the checkout that installed them.
 PYTHON_LINTERS := $(LINT_TOOLS)/python/bin
 
 # Every tag that a test sits behind.
@@ -22,6 +23,6 @@ lint: $(GOLANGCI_LINT) $(PYTHON_LINTERS)/installed ## Run gofmt, go vet, golangc
 	go vet -tags $(TEST_TAGS) ./...
 	$(GOLANGCI_LINT) run
 	cd test/sdks && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run
-	git ls-files -z '*.py' | xargs -0 $(PYTHON_LINTERS)/ruff check --no-cache
-	git ls-files -z '*.py' ':!test/' | xargs -0 $(PYTHON_LINTERS)/mypy --strict --python-version 3.13 --cache-dir $(LINT_TOOLS)/mypy
+	git ls-files -z '*.py' | xargs -0 $(PYTHON_LINTERS)/python -m ruff check --no-cache
+	git ls-files -z '*.py' ':!test/' | xargs -0 $(PYTHON_LINTERS)/python -m mypy --strict --python-version 3.13 --cache-dir $(LINT_TOOLS)/mypy
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck
