@@ -22,6 +22,7 @@ func newPayments(t *testing.T) *site {
 	for pattern, body := range map[string]string{
 		"GET /v1/charges":  `{"data":[{"id":"ch_2206","order":8841,"amount":4200},{"id":"ch_2207","order":8841,"amount":4200}]}`,
 		"POST /v1/refunds": `{"id":"re_310","status":"succeeded"}`,
+		"POST /v1/issues/": `{}`,
 	} {
 		s.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")

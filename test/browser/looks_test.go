@@ -5,6 +5,7 @@ package browser
 import (
 	_ "embed"
 	"flag"
+	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
@@ -47,12 +48,23 @@ func TestEveryPageReadsWell(t *testing.T) {
 	awkward := s.start("payouts", `{"prompt": "Pay this week's invoices.", "input": {"week": 51}}`, run.Paused)
 	paused := s.start("refunds", refund+"}", run.Paused)
 
+	s.pushTriage(120, "")
+	triage := `{"prompt": "Label this week's new issues."`
+	batch, longPlan := s.start("triage", triage+"}", run.Paused), s.start("triage", triage+`, "dry_run": true}`, run.Succeeded)
+	decided := s.start("triage", triage+"}", run.Paused)
+	s.call(http.MethodPost, "/v1/approvals/"+decided.Batch.ID, `{"decision": "approve", "except": ["t1c2"]}`)
+	s.await(decided.ID, run.Succeeded)
+	s.pushTriage(6, "")
+	short := s.start("triage", triage+"}", run.Paused)
+
 	runs := s.url + "/console/runs/"
 	for name, url := range map[string]string{
 		"inbox": s.url + "/console/approvals", "runs": s.url + "/console/runs", "start": s.url + "/console/new",
 		"run": runs + finished.ID, "run-awkward": runs + awkward.ID, "result": runs + finished.ID + "/calls/t1c1/result",
 		"dry-run": runs + plan.ID, "plan": runs + plan.ID + "/apply", "missing": runs + "none",
-		"approval": waiting(paused).URL, "approval-awkward": waiting(awkward).URL,
+		"approval": waiting(paused).URL, "approval-awkward": awkward.Calls[3].Approval.URL,
+		"batch": short.Batch.URL, "batch-long": batch.Batch.URL, "batch-decided": decided.Batch.URL, "batch-awkward": awkward.Batch.URL,
+		"run-batch": runs + batch.ID, "run-long": runs + decided.ID, "plan-long": runs + longPlan.ID + "/apply",
 		"approved": s.url + "/console/approvals/" + waiting(finished).ID,
 		"rejected": s.url + "/console/approvals/" + waiting(rejected).ID,
 	} {

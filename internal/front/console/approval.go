@@ -13,21 +13,30 @@ import (
 
 type approvalView struct {
 	*service.Approval
+	form
 	Request requestView
 	Outcome *outcome // nil while it can be decided
-	AskKey  bool
+}
+
+// form is the state of the fields beside a decision's buttons.
+type form struct {
+	AskKey bool
 
 	// After a decision that was refused: why, and the reason that came with it.
 	Problem, Typed string
 }
 
-// outcome is what became of an approval.
-type outcome struct {
-	Title, Tone string
-	Lines       []string
+func (v *visit) form(approvers []string, problem error) form {
+	return form{AskKey: isLink(v.Request) && len(approvers) > 0, Problem: sentence(problem), Typed: v.PostForm.Get("reason")}
 }
 
-func (c *console) showLink(v *visit) error { return c.linkPage(v, nil) }
+// outcome is what became of an approval.
+type outcome struct {
+	Title, Word, Tone string // Word is for a row
+	Lines             []string
+}
+
+func (c *console) showLink(v *visit) error { return c.askedPage(v, c.openLink, nil) }
 
 func (c *console) decideByLink(v *visit) error {
 	var who *service.Caller
@@ -38,44 +47,70 @@ func (c *console) decideByLink(v *visit) error {
 	if key = strings.TrimSpace(key); key != "" {
 		caller, err := c.service.Authenticate(v.Context(), key)
 		if err != nil {
-			return c.linkPage(v, err)
+			return c.askedPage(v, c.openLink, err)
 		}
 		who = &caller
 	}
-	// The answer is the page itself, not a redirect, so that any client can read
-	// it. Posting the same decision again changes nothing.
-	return c.linkPage(v, c.service.DecideByLink(v.Context(), v.PathValue("id"), v.PathValue("token"), who, answerOf(v)))
-}
-
-func (c *console) linkPage(v *visit, problem error) error {
-	a, err := c.service.OpenLink(v.Context(), v.PathValue("id"), v.PathValue("token"), c.base(v.Request))
+	answer, err := answerOf(v, c.openLink)
 	if err != nil {
 		return err
 	}
-	return c.approvalPage(v, a.Approval, problem)
+	// The answer is the page itself, not a redirect, so that any client can read
+	// it. Posting the same decision again changes nothing.
+	return c.askedPage(v, c.openLink, c.service.DecideByLink(v.Context(), v.PathValue("id"), v.PathValue("token"), who, answer))
 }
 
-func (c *console) showApproval(v *visit) error { return c.consoleApprovalPage(v, nil) }
+func (c *console) openLink(v *visit) (service.Asked, error) {
+	return c.service.OpenLink(v.Context(), v.PathValue("id"), v.PathValue("token"), c.base(v.Request))
+}
+
+func (c *console) openSignedIn(v *visit) (service.Asked, error) {
+	return c.service.Approval(v.Context(), v.caller, v.PathValue("id"))
+}
+
+// opener returns the approval or the batch that a visit names.
+type opener func(*visit) (service.Asked, error)
+
+func (c *console) showApproval(v *visit) error { return c.askedPage(v, c.openSignedIn, nil) }
 
 func (c *console) decide(v *visit) error {
-	record, err := c.service.Decide(v.Context(), v.caller, v.PathValue("id"), answerOf(v))
+	answer, err := answerOf(v, c.openSignedIn)
 	if err != nil {
-		return c.consoleApprovalPage(v, err)
+		return err
+	}
+	record, err := c.service.Decide(v.Context(), v.caller, v.PathValue("id"), answer)
+	if err != nil {
+		return c.askedPage(v, c.openSignedIn, err)
 	}
 	return v.redirect(runPath(record.ID))
 }
 
-func (c *console) consoleApprovalPage(v *visit, problem error) error {
-	a, err := c.service.Approval(v.Context(), v.caller, v.PathValue("id"))
-	if err != nil {
-		return err
+// answerOf reads only the body, so that no URL can carry a decision.
+func answerOf(v *visit, open opener) (service.Answer, error) {
+	answer := service.Answer{Decision: run.Decision(v.PostFormValue("decision")), Reason: v.PostFormValue("reason"), Digest: v.PostFormValue("digest")}
+	answer.Except = choice(v.PostForm).list("except")
+	if _, _, isBatch := run.ParseBatchID(v.PathValue("id")); isBatch && answer.Decision == run.Approve {
+		asked, err := open(v)
+		if err != nil {
+			return answer, err
+		}
+		answer.Except = choice(v.PostForm).except(asked.Batch.Calls)
 	}
-	return c.approvalPage(v, a.Approval, problem)
+	return answer, nil
 }
 
-// answerOf reads only the body, so that no URL can carry a decision.
-func answerOf(v *visit) service.Answer {
-	return service.Answer{Decision: run.Decision(v.PostFormValue("decision")), Reason: v.PostFormValue("reason"), Digest: v.PostFormValue("digest")}
+func (c *console) askedPage(v *visit, open opener, problem error) error {
+	if statusOf(problem) == http.StatusInternalServerError {
+		return problem
+	}
+	asked, err := open(v)
+	switch {
+	case err != nil:
+		return err
+	case asked.Batch != nil:
+		return c.batchPage(v, asked.Batch, problem)
+	}
+	return c.approvalPage(v, asked.Approval, problem)
 }
 
 func (v *visit) part() int {
@@ -84,9 +119,6 @@ func (v *visit) part() int {
 }
 
 func (c *console) approvalPage(v *visit, a *service.Approval, problem error) error {
-	if statusOf(problem) == http.StatusInternalServerError {
-		return problem
-	}
 	if a.Request == nil {
 		ended := outcomeOf(a)
 		return c.render(v, statusOf(problem), page{Template: "lapsed", Title: ended.Title, Data: approvalView{Approval: a, Outcome: ended}})
@@ -95,10 +127,7 @@ func (c *console) approvalPage(v *visit, a *service.Approval, problem error) err
 	if err != nil {
 		return err
 	}
-	view := approvalView{
-		Approval: a, Request: request, Outcome: outcomeOf(a), AskKey: isLink(v.Request) && len(a.Approvers) > 0,
-		Problem: sentence(problem), Typed: v.PostForm.Get("reason"),
-	}
+	view := approvalView{Approval: a, form: v.form(a.Approvers, problem), Request: request, Outcome: outcomeOf(a)}
 	p := page{
 		Template: "approval", Title: "Approve a request from " + a.Agent, Tab: approvalsTab.Name, Data: view,
 		Every: whileWaiting, Version: fmt.Sprintf("%s-%t", a.Status, a.Cancelled),
@@ -132,7 +161,7 @@ func outcomeOf(a *service.Approval) *outcome {
 		decided = append(decided, "The approver edited the request. This page shows it as edited.")
 	}
 	say := func(title, tone, line string) *outcome {
-		return &outcome{title, tone, append([]string{line}, decided...)}
+		return &outcome{title, badgeOf(a.Status).Label, tone, append([]string{line}, decided...)}
 	}
 
 	switch a.Status {
@@ -158,13 +187,14 @@ func outcomeOf(a *service.Approval) *outcome {
 }
 
 func (c *console) inbox(v *visit) error {
-	list, err := c.service.Approvals(v.Context(), v.caller, service.Filter{Cursor: v.FormValue("cursor")})
+	list, err := c.service.Approvals(v.Context(), v.caller, service.Filter{Cursor: v.FormValue("cursor"), Batches: true})
 	if err != nil {
 		return err
 	}
-	title, version := "Approvals", ""
+	title, version, waiting := "Approvals", "", 0
 	for _, a := range list.Items {
-		title, version = fmt.Sprintf("Approvals (%d)", len(list.Items)), version+a.ID
+		waiting += max(a.BatchWaiting, 1)
+		title, version = fmt.Sprintf("Approvals (%d)", waiting), fmt.Sprint(version, a.ID, a.BatchWaiting)
 	}
 	return c.render(v, http.StatusOK, page{
 		Template: "inbox", Title: title, Tab: approvalsTab.Name, Data: list, Every: whileWaiting, Version: run.Digest([]byte(version)),

@@ -177,7 +177,7 @@ func (s *shown) follow(text string) *shown {
 	return nil
 }
 
-// submit posts the last form whose action ends so, with its hidden fields and the pairs.
+// submit posts the last form whose action ends so, with its hidden fields, its ticks and the pairs.
 func (s *shown) submit(action string, pairs ...string) *shown {
 	s.Helper()
 	for _, form := range slices.Backward(elements(s.root, "form")) {
@@ -186,14 +186,24 @@ func (s *shown) submit(action string, pairs ...string) *shown {
 		}
 		values := url.Values{}
 		for _, input := range elements(form, "input") {
-			if attribute(input, "type") == "hidden" {
-				values.Set(attribute(input, "name"), attribute(input, "value"))
+			ticked := slices.ContainsFunc(input.Attr, func(a html.Attribute) bool { return a.Key == "checked" })
+			if kind := attribute(input, "type"); kind == "hidden" || kind == "checkbox" && ticked {
+				values.Add(attribute(input, "name"), attribute(input, "value"))
 			}
 		}
 		return s.do(http.MethodPost, s.resolve(attribute(form, "action")), set(values, pairs))
 	}
 	s.Fatalf("%s has no form for %q", s.url, action)
 	return nil
+}
+
+func (s *shown) untick(calls ...string) *shown {
+	for _, input := range elements(s.root, "input") {
+		if slices.Contains(calls, attribute(input, "value")) {
+			input.Attr = slices.DeleteFunc(input.Attr, func(a html.Attribute) bool { return a.Key == "checked" })
+		}
+	}
+	return s
 }
 
 func (s *shown) decide(decision string, pairs ...string) *shown {

@@ -40,7 +40,7 @@ func TestAPlanIsShownAndAppliedOnce(t *testing.T) {
 	started := s.signedIn(adminKey).get("/console/new").submit("new", "agent", "refunds", "prompt", "Plan it.", "mode", "reads")
 	s.settle()
 	plan := started.get(started.url.String()).want(http.StatusOK, "Dry run").follow("Review and apply")
-	plan.want(http.StatusOK, "4200", "DELETE https://pay.example.com/v1/cards/7", "Send 2 writes")
+	plan.want(http.StatusOK, "4200", "DELETE https://pay.example.com/v1/cards/7", "It has 2 writes")
 	s.wantSent(0)
 	plan.submit("").want(http.StatusOK, "applies a plan")
 	plan.submit("").want(http.StatusConflict, "already applied")

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/cordon/cordon/internal/base/budget"
@@ -67,24 +66,17 @@ func withForm(limit int, h handler) handler {
 	}
 }
 
+var sameOrigin http.CrossOriginProtection
+
 // fromOwnPage is true of a client that is no browser, too: it has no cookie
 // that another site could borrow.
 func (c *console) fromOwnPage(r *http.Request) bool {
-	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
-		return site == "same-origin" || site == "none"
-	}
-	// Over plain HTTP, browsers send only Origin.
-	switch origin := r.Header.Get("Origin"); origin {
-	case "":
-		return true
-	case "null":
-		// This is what the link's own form sends. Another site would need the
-		// token, and with the token it would need no browser.
-		return isLink(r)
-	default:
-		u, err := url.Parse(origin)
-		return err == nil && (u.Host == r.Host || strings.HasPrefix(c.base(r)+"/", origin+"/"))
-	}
+	// Over plain HTTP, browsers send only Origin. A proxy may have changed Host, and
+	// the link's own form sends "null". Another site would need the link's token,
+	// and with the token it would need no browser.
+	origin := r.Header.Get("Origin")
+	ours := strings.HasPrefix(c.base(r)+"/", origin+"/") || origin == "null" && isLink(r)
+	return sameOrigin.Check(r) == nil || ours && r.Header.Get("Sec-Fetch-Site") == ""
 }
 
 func (c *console) base(r *http.Request) string { return strings.TrimSuffix(c.baseURL(r), "/") }

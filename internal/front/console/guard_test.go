@@ -29,6 +29,7 @@ func TestAFormFromAnotherSiteIsRefused(t *testing.T) {
 	for _, header := range []http.Header{
 		{"Sec-Fetch-Site": {"cross-site"}},
 		{"Sec-Fetch-Site": {"same-site"}, "Origin": {"https://cordon.test:8443"}},
+		{"Sec-Fetch-Site": {"cross-site"}, "Origin": {"null"}},
 		{"Origin": {"https://other.test"}},
 		{"Origin": {"https://cordon.test.other.test"}},
 	} {

@@ -77,47 +77,6 @@ func (c *console) cancel(v *visit) error {
 	return v.redirect(runPath(record.ID))
 }
 
-// plannedWrite is one write of a plan. Shown is nil if it needs a page of its own.
-type plannedWrite struct {
-	run.CallRecord
-	Number int
-	Shown  *requestView
-}
-
-func (c *console) showPlan(v *visit) error {
-	if err := c.service.CanApply(v.Context(), v.caller, v.PathValue("id")); err != nil {
-		return err
-	}
-	record, err := c.service.Run(v.Context(), v.caller, v.PathValue("id"))
-	if err != nil {
-		return err
-	}
-	var writes []plannedWrite
-	room := maxShownBytes / 3 // a body may show twice, as a table and as text
-	for _, call := range record.Calls {
-		if call.Status != run.CallPreviewed {
-			continue
-		}
-		write := plannedWrite{CallRecord: call, Number: len(writes) + 1}
-		if request, err := viewRequest(call.ID, call.Request, 1); err == nil {
-			if room -= len(request.Content.HTML) + len(request.URL); room > 0 {
-				write.Shown = &request
-			}
-		}
-		writes = append(writes, write)
-	}
-	data := map[string]any{"Run": record, "Writes": writes}
-	return c.render(v, http.StatusOK, page{Template: "plan", Title: "Apply the plan of " + record.Agent, Tab: runsTab.Name, Data: data})
-}
-
-func (c *console) apply(v *visit) error {
-	record, err := c.service.Apply(v.Context(), v.caller, v.PathValue("id"))
-	if err != nil {
-		return err
-	}
-	return v.redirect(runPath(record.ID))
-}
-
 type startView struct {
 	Agents                     []service.AgentRecord
 	Agent, Prompt, Input, Mode string

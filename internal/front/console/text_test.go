@@ -43,6 +43,7 @@ func TestTextStaysTextOnEveryPage(t *testing.T) {
 
 	admin := s.signedIn(adminKey)
 	pages := []*shown{admin.get("/console/approvals"), admin.get(runPath(record.ID)), admin.get(runPath(plan.ID) + "/apply")}
+	pages = append(pages, admin.get(record.Batch.URL).want(http.StatusOK, "Look closely at the 3 rows"))
 	for _, call := range record.Calls[:3] {
 		link := admin.get(call.Approval.URL).want(http.StatusOK, "Look closely")
 		if request := textOf(elements(link.root, "section")[0]); !strings.Contains(request, hostileAsSeen) {
@@ -52,7 +53,7 @@ func TestTextStaysTextOnEveryPage(t *testing.T) {
 	}
 	s.wantSent(3)
 	call := runPath(record.ID) + "/calls/t1c1"
-	for _, target := range []string{"/console/runs", runPath(record.ID), call + "/request", call + "/arguments", call + "/result"} {
+	for _, target := range []string{"/console/runs", record.Batch.URL, runPath(record.ID), call + "/request", call + "/arguments", call + "/result"} {
 		pages = append(pages, admin.get(target))
 	}
 	for _, page := range pages {

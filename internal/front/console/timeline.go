@@ -18,12 +18,16 @@ const (
 	// page. Each has a page of its own.
 	timelineBytes = 768 << 10
 	maxPanelBytes = 16 << 10
+
+	// A list of more calls than this is sorted into piles, and large piles fold away.
+	maxListed, maxUnfolded = 12, 3
 )
 
 type runView struct {
 	*run.Record
 	Timeline   []turnView
 	WriteCalls []run.CallRecord
+	Review     bool // several calls wait, and the visitor may decide them
 
 	MayCancel, MayApprove, MayApply bool
 	WhyNotApply                     string
@@ -34,6 +38,43 @@ type turnView struct {
 	Reply  *run.Turn // nil when a plan is applied
 	Text   template.HTML
 	Calls  []callView
+}
+
+// pile is calls with one status. Status is empty for a short list, which stays in order.
+type pile[T any] struct {
+	Status run.CallStatus
+	Calls  []T
+}
+
+// Folded is never true of calls whose outcome someone must go and check.
+func (p pile[T]) Folded() bool {
+	return p.Status != "" && p.Status != run.CallUnknown && len(p.Calls) > maxUnfolded
+}
+
+func byStatus[T any](calls []T, status func(T) run.CallStatus) (piles []pile[T]) {
+	for _, c := range calls {
+		i := slices.IndexFunc(piles, func(p pile[T]) bool { return p.Status == status(c) })
+		if i < 0 {
+			i, piles = len(piles), append(piles, pile[T]{Status: status(c)})
+		}
+		piles[i].Calls = append(piles[i].Calls, c)
+	}
+	return piles
+}
+
+func piled[T any](calls []T, status func(T) run.CallStatus) []pile[T] {
+	if len(calls) <= maxListed {
+		return []pile[T]{{Calls: calls}}
+	}
+	return byStatus(calls, status)
+}
+
+func (v runView) WritePiles() []pile[run.CallRecord] {
+	return piled(v.WriteCalls, func(c run.CallRecord) run.CallStatus { return c.Status })
+}
+
+func (t turnView) Piles() []pile[callView] {
+	return piled(t.Calls, func(c callView) run.CallStatus { return c.Status })
 }
 
 type callView struct {
@@ -56,6 +97,7 @@ func viewRun(record *run.Record, caller service.Caller) runView {
 		Record: record, MayApprove: caller.Has(service.RoleApprove),
 		MayCancel: caller.Has(service.RoleRun) && !record.Status.Ended() && record.CancelledBy == "",
 	}
+	view.Review = view.MayApprove && record.Batch != nil && len(record.Batch.Calls) > 1
 	limit := min(maxPanelBytes, timelineBytes/(4*len(record.Calls)+len(record.Replies)+1))
 	place := map[int]int{}
 	for i := range record.Replies {
@@ -69,7 +111,7 @@ func viewRun(record *run.Record, caller service.Caller) runView {
 			place[call.Turn], view.Timeline = len(view.Timeline), append(view.Timeline, turnView{Number: call.Turn})
 		}
 		shown := viewCall(runPath(record.ID)+"/calls/"+call.ID, call, limit)
-		if view.MayApprove && call.Status == run.CallWaiting {
+		if view.MayApprove && !view.Review && call.Status == run.CallWaiting {
 			shown.Review = "/console/approvals/" + call.Approval.ID
 		}
 		turn := &view.Timeline[place[call.Turn]]

@@ -24,7 +24,7 @@
     const style = getComputedStyle(e);
     // The ratios are WCAG 2's for level AA.
     if ([...e.childNodes].some((n) => n.nodeType === Node.TEXT_NODE && n.data.trim())) needContrast(e, style.color, 4.5);
-    if (e.matches("input:not([type=radio]), select, textarea")) needContrast(e, style.borderTopColor, 3);
+    if (e.matches("input:not([type=radio], [type=checkbox]), select, textarea")) needContrast(e, style.borderTopColor, 3);
     if (e.matches("input, select, textarea") && !e.labels.length && !e.ariaLabel) faults.push(`no label: ${name(e)}`);
     if (e.matches("img:not([alt])")) faults.push(`no alt: ${name(e)}`);
     if (e.id && document.getElementById(e.id) !== e) faults.push(`a repeated id: ${name(e)}`);

@@ -13,6 +13,8 @@ model:
             url: payouts/0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef
             query: {notify: "false"}
             form: {amount: "90000", to: "acct_\u202e1234\u202c", note: "<img src=x onerror=alert(1)>\u200b\nA second line"}
+        - {tool: payments, arguments: {method: POST, url: notes, body: {a: 1, b: 1, c: 1, d: 1, e: 1, f: "", text: Short}}}
+        - {tool: payments, arguments: {method: POST, url: notes, body: {a: "1", b: 2, c: 2, d: 2, e: 2, text: "A long note, which goes on and on about the payout and the reasons for it, until there is no more room for it in the column where it stands, and it has to be cut."}}}
     - answer: All done.
 tools:
   - type: api_call

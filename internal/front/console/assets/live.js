@@ -17,6 +17,10 @@
       continue;
     }
     for (const fold of main.querySelectorAll("details")) page.getElementById(fold.id)?.toggleAttribute("open", fold.open);
+    // Above all, a row that was unticked must not come back ticked.
+    for (const input of main.querySelectorAll("input[id]")) {
+      Object.assign(page.getElementById(input.id) ?? {}, { checked: input.checked, value: input.value });
+    }
     const focused = document.activeElement.id;
     document.title = page.title;
     document.getElementById("news").textContent = page.title;
