@@ -83,7 +83,7 @@ func TestExamplesWorkAsTheirREADMEsSay(t *testing.T) {
 		"refunds":   {"succeeded succeeded succeeded succeeded", "refunded 18000 cents of ch_5"},
 		"report":    {"succeeded succeeded succeeded", "the totals are right to the cent"},
 		"connector": {"succeeded succeeded invalid invalid denied succeeded", `/refunds": 201`},
-		"triage":    {"succeeded invalid denied succeeded succeeded succeeded", "add_comment"},
+		"triage":    {"succeeded invalid denied succeeded succeeded succeeded succeeded", "Which browser"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

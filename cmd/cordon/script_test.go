@@ -53,6 +53,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exit": exitsWith, "terminal": onTerminal, "field": field, "capture": capture,
 			"received": received, "await": await, "serve": serve, "stop-server": stopServer,
+			"many": many, "lines": atMostLines,
 			"release": func(ts *testscript.TestScript, _ bool, _ []string) { worldOf(ts).api.release() },
 		},
 	})
@@ -137,6 +138,26 @@ func capture(ts *testscript.TestScript, _ bool, args []string) {
 func received(ts *testscript.TestScript, _ bool, args []string) {
 	if got := strings.TrimSpace(worldOf(ts).api.received()); got != strings.Join(args, "\n") {
 		ts.Fatalf("the API received:\n%s", got)
+	}
+}
+
+// many FILE N writes a script of N refunds in one turn.
+func many(ts *testscript.TestScript, _ bool, args []string) {
+	n, err := strconv.Atoi(args[1])
+	ts.Check(err)
+	script := "- calls:\n"
+	for i := range n {
+		script += fmt.Sprintf("    - {tool: payments, arguments: {method: POST, url: /refunds, body: {amount: %d, currency: eur}}}\n", i+1)
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(script+"- answer: Done.\n"), 0o600))
+}
+
+// lines N checks that stdout and stderr together have at most N lines.
+func atMostLines(ts *testscript.TestScript, _ bool, args []string) {
+	most, err := strconv.Atoi(args[0])
+	ts.Check(err)
+	if n := strings.Count(ts.ReadFile("stdout")+ts.ReadFile("stderr"), "\n"); n > most {
+		ts.Fatalf("it printed %d lines", n)
 	}
 }
 

@@ -44,11 +44,11 @@ status=0
 "$cordon" run "$work/agent.yaml" "Refund the duplicate charges." || status=$?
 while [ "$status" = 3 ]; do
 	if [ -t 0 ] && [ -t 2 ]; then
-		say "You left it undecided, so that refund is not sent."
+		say "You left it undecided, so what waits is not sent."
 		status=0
 		break
 	fi
-	approval=$("$cordon" approvals | grep -o '^apr_[0-9a-z_]*' | tail -n 1)
+	approval=$("$cordon" approvals | grep -oE '^(apr|bat)_[0-9a-z_]*' | tail -n 1)
 	say "There is no terminal to ask on, so the demo approves: cordon approve $approval"
 	status=0
 	"$cordon" approve "$approval" --reason "The demo" || status=$?

@@ -8,4 +8,5 @@
     - {tool: tracker_add_label, arguments: {number: 1, label: bug}}
     - {tool: tracker_add_label, arguments: {number: 2, label: feature}}
     - {tool: tracker_add_comment, arguments: {number: 1, body: "Thanks. Which browser was this in?"}}
-- answer: I labelled issue 1 as a bug and issue 2 as a feature, and asked for details on issue 1.
+    - {tool: tracker_add_comment, arguments: {number: 2, body: "Thanks. Should it follow the system's setting?"}}
+- answer: I labelled issue 1 as a bug and issue 2 as a feature, and asked for details on both.

@@ -45,3 +45,35 @@ func TestADecisionCarriesTheDigestThatWasShown(t *testing.T) {
 		t.Errorf("showed:\n%s", shown)
 	}
 }
+
+func TestABatchsAnswerCarriesTheDigestThatWasShown(t *testing.T) {
+	answers := make(chan service.Answer, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var answer service.Answer
+		_ = json.NewDecoder(r.Body).Decode(&answer)
+		answers <- answer
+		_, _ = w.Write([]byte("{}"))
+	}))
+	defer server.Close()
+	api, err := client.New(server.URL, "key", server.Client().Transport)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := &run.Record{Batch: &run.BatchRecord{ID: "bat_1", Digest: "of-the-batch", Calls: []string{"t1c1", "t1c2"}}}
+	for _, id := range r.Batch.Calls {
+		r.Calls = append(r.Calls, run.CallRecord{ID: id, Status: run.CallWaiting, Verdict: &run.Verdict{}, Request: &run.RequestRecord{}})
+	}
+
+	// Each answer but the last could be meant in two ways, or names no call.
+	const typed = "y\nall t1c2\nexcept\nnone t1c1\nexcept t1c1 t1c3\nall except T1C2,\nWhy\n"
+	shown := printed(t, func(s *screen) {
+		a := &app{stdin: bufio.NewReader(strings.NewReader(typed)), stderr: s}
+		if decided, err := a.askWaiting(t.Context(), api, r); !decided || err != nil {
+			t.Fatalf("got %t, %v", decided, err)
+		}
+	})
+	want := `{"decision":"approve","reason":"Why","digest":"of-the-batch","except":["t1c2"]}`
+	if got := string(run.JSON(<-answers)); got != want || !strings.Contains(shown, "of-the-batch") {
+		t.Errorf("sent %s after showing:\n%s", got, shown)
+	}
+}

@@ -43,8 +43,9 @@ type app struct {
 
 	json        bool // --json
 	printedJSON bool
-	asked       bool // for an approval
-	started     bool // the command line was accepted
+	asked       bool   // for an approval
+	oneByOne    string // the batch whose calls the person wants to be asked about singly
+	started     bool   // the command line was accepted
 
 	local *local.Stack // open until the command ends, if it works on this machine
 }

@@ -81,13 +81,19 @@ func (a *app) approvalsCommand() *cobra.Command {
 		headings: []string{"APPROVAL", "AGENT", "EXPIRES IN", "REQUEST"},
 		empty:    "Nothing waits for approval.",
 		row: func(p service.Approval) []any {
-			return []any{p.ID, p.Agent, span(time.Until(p.ExpiresAt)), text.Cut(target(p.Request), 100)}
+			id, request := p.ID, text.Cut(target(p.Request), 100)
+			if p.BatchWaiting > 1 {
+				id, request = p.BatchID, count(p.BatchWaiting, "request")+", the first: "+request
+			}
+			return []any{id, p.Agent, span(time.Until(p.ExpiresAt)), request}
 		},
 	}
 	var f service.Filter
 	cmd := a.command("approvals", `List the calls that wait for a person.
 
-"cordon show ID" prints the whole of one.`, a.connected(func(ctx context.Context, api *client.Client, _ []string) error {
+Calls that wait together have one line, with their batch's id; --json has an item for each call.
+"cordon show ID" prints what would be sent.`, a.connected(func(ctx context.Context, api *client.Client, _ []string) error {
+		f.Batches = !a.json
 		page, err := api.Approvals(ctx, f)
 		return approvals.print(a, page, err)
 	}))

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/tool"
 )
 
 // printOutcome gives the runtime's own account of a run, whatever the model says of it.
-func printOutcome(s *screen, r *run.Record) {
+// Unless all is set, many like writes share a line.
+func printOutcome(s *screen, r *run.Record, all bool) {
 	var facts []string
 	if r.Plan == "" {
 		facts = append(facts, count(r.Turns, "turn"), count(int(r.Usage.InputTokens+r.Usage.OutputTokens), "token"))
@@ -25,7 +27,7 @@ func printOutcome(s *screen, r *run.Record) {
 		s.labelled(red("  "+r.Error.Code+":"), r.Error.Message)
 	}
 	if !r.DryRun {
-		printWrites(s, r)
+		printWrites(s, r, all)
 	}
 	for _, d := range r.Deliveries {
 		if d.Status != run.Delivered && d.Reason != "" {
@@ -34,16 +36,32 @@ func printOutcome(s *screen, r *run.Record) {
 	}
 }
 
-func printWrites(s *screen, r *run.Record) {
+func printWrites(s *screen, r *run.Record, all bool) {
+	writes := where(r.Calls, func(c run.CallRecord) bool { return c.Effect == tool.Write })
 	var rows [][]any
-	for _, c := range r.Calls {
-		if c.Effect == tool.Write {
-			fate, detail := fateOf(c)
+	counted := false
+	for _, kind := range alike(writes, func(c run.CallRecord) string {
+		// A write that someone must go and check always has its own line.
+		if all || len(writes) <= maxListed || c.Status == run.CallUnknown {
+			return c.ID
+		}
+		fate, detail := fateOf(c)
+		return fate + " " + detail + " " + c.Tool
+	}) {
+		fate, detail := fateOf(kind[0])
+		if len(kind) > maxAlike {
+			words := fmt.Sprintf("%s  %s  (%s)", text.Cut(kind[0].Tool, 80), idRanges(kind), detail)
+			rows, counted = append(rows, []any{inColourOf(kind[0].Status, fate), bold(count(len(kind), "write")), words}), counted || !waits(kind[0])
+			continue
+		}
+		for _, c := range kind {
 			rows = append(rows, []any{inColourOf(c.Status, fate), faint(c.ID), describe(c) + "  (" + detail + ")"})
 		}
 	}
 	if s.table("  ", nil, rows); len(rows) == 0 {
 		s.print("  No write was sent.\n")
+	} else if counted {
+		s.print("  %s\n", faint("For a line each: cordon show "+r.ID+" --all"))
 	}
 }
 
@@ -103,26 +121,22 @@ func ruleName(gate *run.Verdict) string {
 	}
 }
 
-func waitingCalls(r *run.Record) (calls []run.CallRecord) {
-	for _, c := range r.Calls {
-		if c.Status == run.CallWaiting {
-			calls = append(calls, c)
+func printNextSteps(s *screen, r *run.Record) {
+	switch waiting := where(r.Calls, waits); {
+	case severalWait(r):
+		printBatchCommands(s, r.Batch.ID, r.Approvers)
+	case len(waiting) > 0:
+		printWhoDecides(s, r.Approvers)
+		for _, c := range waiting {
+			s.print("  cordon approve %s\n  cordon reject %[1]s --reason TEXT\n", c.Approval.ID)
 		}
 	}
-	return calls
 }
 
-func printNextSteps(s *screen, r *run.Record) {
-	waiting := waitingCalls(r)
-	if len(waiting) == 0 {
-		return
-	}
-	if len(r.Approvers) > 0 {
-		s.print("\nWith the key of %s:\n", strings.Join(r.Approvers, " or "))
+func printWhoDecides(s *screen, approvers []string) {
+	if len(approvers) > 0 {
+		s.print("\nWith the key of %s:\n", strings.Join(approvers, " or "))
 	} else {
 		s.print("\nTo decide:\n")
-	}
-	for _, c := range waiting {
-		s.print("  cordon approve %s\n  cordon reject %[1]s --reason TEXT\n", c.Approval.ID)
 	}
 }

@@ -100,7 +100,7 @@ func (d *doctor) checkApproval(ctx context.Context) (string, error) {
 			return "", err
 		}
 	}
-	if waiting := waitingCalls(r); len(waiting) > 0 {
+	if waiting := where(r.Calls, waits); len(waiting) > 0 {
 		d.link = waiting[0].Approval.URL
 	}
 	if r, err = d.reach(ctx, run.Cancelled, func() (*run.Record, error) { return d.api.Cancel(ctx, id) }); err != nil {

@@ -12,14 +12,51 @@ import (
 
 // progress prints each call of a run once, when it has ended, in the model's order.
 type progress struct {
-	screen *screen
-	calls  int // how many are behind us
-	turn   int // the last whose remarks were printed
+	callList
+	calls int // how many are behind us
+	turn  int // the last whose remarks were printed
 }
 
 func (a *app) newProgress(r *run.Record) *progress {
 	printHeading(a.stderr, r)
-	return &progress{screen: a.stderr}
+	return &progress{callList: callList{screen: a.stderr}}
+}
+
+// callList prints calls in order. In a long turn it prints the first few of each
+// kind, and holds the others back to be counted.
+type callList struct {
+	screen  *screen
+	all     bool
+	turn    int
+	long    bool
+	printed map[string]int
+	held    []run.CallRecord
+}
+
+func kindOf(c run.CallRecord) string { return string(c.Status) + " " + c.Tool }
+
+func (l *callList) add(r *run.Record, c run.CallRecord) {
+	if c.Turn != l.turn {
+		l.flush()
+		l.turn, l.printed = c.Turn, map[string]int{}
+		l.long = !l.all && len(where(r.Calls, func(other run.CallRecord) bool { return other.Turn == c.Turn })) > maxListed
+	}
+	if l.printed[kindOf(c)]++; l.long && l.printed[kindOf(c)] > maxAlike {
+		l.held = append(l.held, c)
+	} else {
+		printCall(l.screen, c)
+	}
+}
+
+func (l *callList) flush() {
+	for _, kind := range alike(l.held, kindOf) {
+		if c := kind[0]; len(kind) == 1 {
+			printCall(l.screen, c)
+		} else {
+			l.screen.print("  %s  %s  %s  %s\n", faint(fmt.Sprint("+ ", len(kind))), inColourOf(c.Status, fmt.Sprintf("%-9s", c.Status)), text.Cut(c.Tool, 80), faint(idRanges(kind)))
+		}
+	}
+	l.held = nil
 }
 
 func printHeading(s *screen, r *run.Record) {
@@ -35,10 +72,10 @@ func printHeading(s *screen, r *run.Record) {
 	s.print("%s of %s  %s\n", kind, bold(name), faint(r.ID))
 }
 
-// skipTo leaves out the calls that had ended before the one named.
-func (p *progress) skipTo(r *run.Record, callID string) {
+// skipTo leaves out the calls that had ended before the first that is named.
+func (p *progress) skipTo(r *run.Record, named func(run.CallRecord) bool) {
 	for _, c := range r.Calls {
-		if p.turn = c.Turn; c.ID == callID || !c.Status.Ended() {
+		if p.turn = c.Turn; named(c) || !c.Status.Ended() {
 			return
 		}
 		p.calls++
@@ -49,17 +86,21 @@ func (p *progress) show(r *run.Record) {
 	for ; p.calls < len(r.Calls); p.calls++ {
 		c := r.Calls[p.calls]
 		if c.Turn > p.turn {
+			p.flush()
 			p.turn = c.Turn
 			p.remarks(r)
 		}
 		if !c.Status.Ended() {
 			if r.Status == run.Running {
 				p.screen.status("  " + c.ID + "  running…")
+			} else {
+				p.flush()
 			}
 			return
 		}
-		printCall(p.screen, c)
+		p.add(r, c)
 	}
+	p.flush()
 	if r.Status == run.Running && r.Plan == "" {
 		p.screen.status("  thinking…")
 	}

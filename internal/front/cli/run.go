@@ -116,13 +116,13 @@ Calls that have not been sent are skipped. One that is in flight keeps its outco
 			if r.Status != run.Cancelled {
 				a.warn("the run had already ended, and stays as it was")
 			}
-			return a.result(r, func() { printOutcome(a.out, r) })
+			return a.result(r, func() { printOutcome(a.out, r, false) })
 		}))
 }
 
 // follow shows a run's progress, asks for approvals if it can, and prints how the run stands.
 func (a *app) follow(ctx context.Context, api *client.Client, r *run.Record, p *progress) (err error) {
-	shown := 0 // of the requests that the run waits on
+	shown := false // what the run waits on
 	for {
 		if r, err = a.settle(ctx, api, r, p.show); err != nil {
 			return a.stoppedFollowing(ctx, r, err)
@@ -130,12 +130,11 @@ func (a *app) follow(ctx context.Context, api *client.Client, r *run.Record, p *
 		if r.Status != run.Paused || a.json || !a.canAsk() || !mayApprove(ctx, api, r) {
 			break
 		}
-		decided, err := a.askApproval(ctx, api, r)
+		decided, err := a.askWaiting(ctx, api, r)
 		if err != nil {
 			return a.stoppedFollowing(ctx, r, err)
 		}
-		if !decided {
-			shown = 1
+		if shown = !decided; shown {
 			break
 		}
 	}
@@ -148,13 +147,13 @@ func (a *app) follow(ctx context.Context, api *client.Client, r *run.Record, p *
 	}
 	if r.DryRun && !a.json {
 		a.out.print("\n")
-		printPlan(a.out, r)
+		printPlan(a.out, r, false)
 	}
-	for _, c := range waitingCalls(r)[shown:] {
-		printApproval(a.stderr, r, c)
+	if !shown {
+		printWaiting(a.stderr, r)
 	}
 	a.stderr.print("\n")
-	printOutcome(a.stderr, r)
+	printOutcome(a.stderr, r, false)
 	printNextSteps(a.stderr, r)
 	return exitOf(r)
 }

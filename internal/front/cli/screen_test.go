@@ -54,10 +54,13 @@ func TestNoFieldOfARunReachesTheTerminalRaw(t *testing.T) {
 			Replies: []run.Turn{{Number: 1, Text: some()}}, Error: &run.Error{Code: some(), Message: some()},
 		}
 		got := printed(t, func(s *screen) {
-			printRun(s, r)
+			printRun(s, r, false)
 			printWholeCall(s, r, c)
-			(&progress{screen: s}).show(r)
+			(&progress{callList: callList{screen: s}}).show(r)
 			s.prose(r.Output)
+			other := c
+			other.Request = &run.RequestRecord{Method: some(), URL: c.Request.URL + "?" + some(), Headers: c.Request.Headers, Body: run.JSON(some())}
+			printBatch(s, r.ID, &run.BatchRecord{}, []run.CallRecord{c, other})
 		})
 		if strings.ContainsFunc(got, text.Hidden) || strings.Contains(got, "%!") {
 			t.Fatalf("run %d printed %q", i, got)

@@ -15,10 +15,11 @@ import (
 )
 
 func (a *app) showCommand() *cobra.Command {
-	var onlyArguments bool
-	cmd := a.command("show RUN [CALL]", `Print a run, or the whole of one call.
+	var onlyArguments, all bool
+	cmd := a.command("show RUN [CALL]", `Print a run, a batch, or the whole of one call.
 
-CALL is an id such as t2c1. An approval's id stands for its run and its call.`,
+CALL is an id such as t2c1. An approval's id stands for its run and its call. A batch's id, in place
+of RUN, prints a line for each of its calls.`,
 		a.connected(func(ctx context.Context, api *client.Client, args []string) error {
 			if runID, callID, ok := run.ParseApprovalID(args[0]); ok && len(args) == 1 {
 				args = []string{runID, callID}
@@ -26,12 +27,18 @@ CALL is an id such as t2c1. An approval's id stands for its run and its call.`,
 			if onlyArguments && len(args) == 1 {
 				return badUsage("--arguments is for one call: give an approval's id, or add a call's, such as t1c1")
 			}
+			if runID, _, ok := run.ParseBatchID(args[0]); ok {
+				if len(args) == 1 {
+					return a.showBatch(ctx, api, args[0])
+				}
+				args[0] = runID
+			}
 			r, err := api.Run(ctx, args[0])
 			if err != nil {
 				return err
 			}
 			if len(args) == 1 {
-				return a.result(r, func() { printRun(a.out, r) })
+				return a.result(r, func() { printRun(a.out, r, all) })
 			}
 			c, err := wholeCall(ctx, api, r, args[1])
 			if err != nil {
@@ -44,10 +51,11 @@ CALL is an id such as t2c1. An approval's id stands for its run and its call.`,
 			return a.result(c, func() { printWholeCall(a.out, r, c) })
 		}))
 	cmd.Flags().BoolVar(&onlyArguments, "arguments", false, `print only the call's arguments, as "cordon approve --edit" takes them`)
+	cmd.Flags().BoolVar(&all, "all", false, "give each call of a run its own line, and each planned write its request, however many there are")
 	return cmd
 }
 
-func printRun(s *screen, r *run.Record) {
+func printRun(s *screen, r *run.Record, all bool) {
 	printHeading(s, r)
 	rows := [][]any{{faint("Started"), clock(r.CreatedAt) + " by " + r.StartedBy}, {faint("Prompt"), text.Cut(r.Prompt, 2000)}}
 	for _, row := range [][2]string{{"Input", string(r.Input)}, {"Plan", r.Plan}, {"Cancelled by", r.CancelledBy}} {
@@ -59,22 +67,24 @@ func printRun(s *screen, r *run.Record) {
 	if len(r.Calls) > 0 {
 		s.print("\n")
 	}
+	list := callList{screen: s, all: all}
 	for _, c := range r.Calls {
-		printCall(s, c)
+		if !waits(c) || !severalWait(r) { // a batch has its lines below
+			list.add(r, c)
+		}
 	}
+	list.flush()
 	if r.Output != "" {
 		s.print("\nThe model's answer:\n")
 		s.block(requestMargin, r.Output)
 	}
 	if r.DryRun {
 		s.print("\n")
-		printPlan(s, r)
+		printPlan(s, r, all)
 	}
-	for _, c := range waitingCalls(r) {
-		printApproval(s, r, c)
-	}
+	printWaiting(s, r)
 	s.print("\n")
-	printOutcome(s, r)
+	printOutcome(s, r, all)
 	printNextSteps(s, r)
 }
 

@@ -82,6 +82,13 @@ func (a *app) settle(ctx context.Context, api *client.Client, r *run.Record, see
 			if seen(r); r.Status != run.Running {
 				return nil
 			}
+			// Each call changes the record, and each answer is all of it. So
+			// the longer it grows, the less often it is fetched.
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(min(time.Duration(len(r.Calls))*2*time.Millisecond, 500*time.Millisecond)):
+			}
 		}
 	}
 	if a.local == nil {

@@ -159,3 +159,10 @@ func TestAServerHasTimeToStartAgain(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestExceptIsNotSentToAServerThatWouldIgnoreIt(t *testing.T) {
+	s, c := start(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") })
+	if _, err := c.Apply(t.Context(), "run_1", "t1c1"); err == nil || len(s.requests) != 1 || s.requests[0].Method != http.MethodGet {
+		t.Errorf("got %v after %d requests", err, len(s.requests))
+	}
+}

@@ -1,10 +1,12 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -69,6 +71,16 @@ func (c *Client) Cancel(ctx context.Context, id string) (*run.Record, error) {
 
 // Apply starts the run that sends a plan's writes.
 func (c *Client) Apply(ctx context.Context, id string, except ...string) (*run.Record, error) {
+	// A server from before except would ignore it, and send every write.
+	if len(except) > 0 {
+		routes, err := c.fetch(ctx, get("/openapi.json"))
+		if err != nil {
+			return nil, err
+		}
+		if !bytes.Contains(routes, []byte(`"except"`)) {
+			return nil, errors.New("this server cannot leave writes out of a plan, so nothing was sent: upgrade it")
+		}
+	}
 	return call[run.Record](ctx, c, request{method: http.MethodPost, path: route("runs", id, "apply"), body: service.Applying{Except: except}})
 }
 
