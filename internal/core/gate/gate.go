@@ -88,6 +88,9 @@ func (a *admission) recall(ctx context.Context) (err error) {
 	if a.barred, err = a.Ledger.Barred(ctx, a.Run); err != nil {
 		return err
 	}
+	if err := a.barFormat1(ctx); err != nil {
+		return err
+	}
 	for _, spec := range a.Setup.Agent.Tools {
 		if rules.ReadsWrites(spec) {
 			a.readsWrites[spec.Name] = true
@@ -106,6 +109,31 @@ func (a *admission) recall(ctx context.Context) (err error) {
 	}
 	for _, c := range a.Before {
 		a.pass(c)
+	}
+	return nil
+}
+
+// barFormat1 fingerprints again the barred writes that the first release prepared.
+// It took JSON inside a string as it was spelt, so its fingerprints can differ.
+func (a *admission) barFormat1(ctx context.Context) error {
+	for turn := 1; turn < a.Run.FirstTurn && len(a.barred) > 0; turn++ {
+		calls, err := a.Ledger.Calls(ctx, a.Run.ID, turn)
+		if err != nil {
+			return err
+		}
+		for _, c := range calls {
+			if !a.barred[c.Fingerprint] {
+				continue
+			}
+			req, err := a.Ledger.Request(ctx, &c.Prepared)
+			if err != nil {
+				return err
+			}
+			// A request that can no longer be read cannot be made again either.
+			if facts, problem := rules.Inspect(req); problem == nil {
+				a.barred[facts.Fingerprint()] = true
+			}
+		}
 	}
 	return nil
 }
