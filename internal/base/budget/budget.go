@@ -95,6 +95,12 @@ func Begin(ctx context.Context) (_ context.Context, end func()) {
 	}
 }
 
+// Without returns a context in which nothing is counted. It is for work under a
+// lock, since those who wait for the lock may hold the memory that it would wait for.
+func Without(ctx context.Context) context.Context {
+	return context.WithValue(ctx, leaseKey{}, (*lease)(nil))
+}
+
 // ended is what a lease holds once it may take no more.
 const ended = -1
 

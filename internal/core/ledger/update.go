@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cordon/cordon/internal/base/budget"
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/store"
 )
@@ -72,7 +73,7 @@ func (h *Handle) Look(ctx context.Context, look func(*run.State)) error {
 
 func (h *Handle) load(ctx context.Context) (err error) {
 	if h.state == nil {
-		h.state, err = h.ledger.State(ctx, h.id, h.turn)
+		h.state, err = h.ledger.State(budget.Without(ctx), h.id, h.turn)
 	} else {
 		h.state.Now = h.ledger.Now()
 	}
