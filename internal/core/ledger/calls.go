@@ -131,8 +131,8 @@ func (l *Ledger) Call(ctx context.Context, id, call string) (*run.Call, error) {
 
 // Barred returns the fingerprints of a run's writes that ended rejected or unknown.
 func (l *Ledger) Barred(ctx context.Context, r *run.Run) (map[string]bool, error) {
-	barred := map[string]bool{}
-	if r.Writes[run.CallRejected]+r.Writes[run.CallUnknown] == 0 {
+	barred, missing := map[string]bool{}, r.Writes[run.CallRejected]+r.Writes[run.CallUnknown]
+	if missing == 0 {
 		return barred, nil
 	}
 	for fingerprint := range r.Barred {
@@ -142,7 +142,12 @@ func (l *Ledger) Barred(ctx context.Context, r *run.Run) (map[string]bool, error
 	for _, fingerprints := range lists {
 		for _, fingerprint := range *fingerprints {
 			barred[fingerprint] = true
+			missing--
 		}
+	}
+	// A query can see part of a transaction. Format 1 kept no count to check against.
+	if err == nil && missing > 0 && len(r.Barred) == 0 {
+		err = fmt.Errorf("reading run %s: %d of its barred writes could not be read", r.ID, missing)
 	}
 	return barred, err
 }
