@@ -7,9 +7,12 @@ import (
 	"database/sql"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -21,7 +24,11 @@ import (
 // Each folder in testdata/homes was written by a release, and every later one
 // must open it. Before a release that changes what is stored, name a new folder
 // here and run `make fixture`. Never rewrite one that has been released.
-const currentFixture = "testdata/homes/format-1"
+const (
+	currentFixture = "testdata/homes/format-2"
+	firstFixture   = "testdata/homes/format-1"
+	midTurnFixture = "testdata/homes/format-1-mid-turn"
+)
 
 var writeFixture = flag.Bool("write-fixture", false, "write "+currentFixture+" anew")
 
@@ -31,25 +38,43 @@ func TestStoredData(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) { writeHome(t, currentFixture) })
 	}
 	homes, err := filepath.Glob(filepath.Join(filepath.Dir(currentFixture), "*"))
-	if len(homes) == 0 {
-		t.Fatalf("there is no fixture: %v", err)
+	if !slices.Contains(homes, filepath.FromSlash(currentFixture)) {
+		t.Fatalf("%s is missing: %v", currentFixture, err)
 	}
 	for _, home := range homes {
 		t.Run(filepath.Base(home), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { resumeHome(t, home) })
+			synctest.Test(t, func(t *testing.T) {
+				switch filepath.ToSlash(home) {
+				case midTurnFixture:
+					resumeMidTurn(t)
+				case firstFixture:
+					resumeHome(t, home, 1)
+				default:
+					resumeHome(t, home, 2, refundOf(3))
+				}
+			})
 		})
 	}
 }
+
+func refundOf(charge int) string { return fmt.Sprintf(`POST /refunds {"charge":%d}`, charge) }
+
+// refundsInABatch is refunds with three writes in its second turn.
+var refundsInABatch = strings.Replace(refunds, "{charge: 1}}}", `{charge: 1}}},
+        {tool: payments, arguments: {method: POST, url: refunds, body: {charge: 2}}},
+        {tool: payments, arguments: {method: POST, url: refunds, body: {charge: 3}}}`, 1)
 
 func writeHome(t *testing.T, dir string) {
 	must(t, os.RemoveAll(dir))
 	c := open(t, dir, new(payments))
 	c.call("PUT", "/v1/secrets/PAY_KEY", `{"value": "key-for-tests"}`)
 	must(t, c.service.AdoptAdminKey(t.Context(), adminKey))
-	finished := c.follow(c.start(refunds), run.Paused)
-	c.approve(finished)
+	finished := c.follow(c.start(refundsInABatch), run.Paused)
+	c.call("POST", "/v1/approvals/"+finished.Batch.ID, `{"decision": "approve", "except": ["t2c2"]}`)
 	c.follow(finished.ID, run.Succeeded)
-	c.follow(c.start(refunds), run.Paused)
+	paused := c.follow(c.start(refundsInABatch), run.Paused)
+	c.call("POST", "/v1/approvals/"+paused.Calls[2].Approval.ID, `{"decision": "reject"}`)
+	c.follow(paused.ID, run.Paused)
 	must(t, c.Close(t.Context()))
 	must(t, os.RemoveAll(filepath.Join(dir, locksDir)))
 
@@ -70,7 +95,7 @@ func TestANewerFormatIsRefusedEverywhere(t *testing.T) {
 		"the database": `PRAGMA user_version = 3`,
 		"a run":        newer + `sort = 'head'`,
 		"its setup":    newer + `sort = 'setup'`,
-		"a call":       newer + `sort LIKE 'call/%'`,
+		"a call":       newer + `sort LIKE 'calls/%'`,
 		"a turn":       newer + `sort LIKE 'turn/%'`,
 		"its events":   newer + `sort LIKE 'event/%'`,
 		"an agent":     newer + `part = 'agents'`,
@@ -113,15 +138,13 @@ func readAll(ctx context.Context, dir string) error {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func resumeHome(t *testing.T, fixture string) {
+// resumeHome finishes a home's paused run. Each of its runs ends with that many writes
+// sent, and the paused one sends later after its first.
+func resumeHome(t *testing.T, fixture string, writes int, later ...string) {
 	dir, api := t.TempDir(), new(payments)
 	must(t, os.CopyFS(dir, os.DirFS(fixture)))
 	c := open(t, dir, api)
 	_, err := c.service.Authenticate(t.Context(), adminKey)
-	must(t, err)
-	published, err := c.service.AuditKey(t.Context(), service.Admin())
-	must(t, err)
-	key, err := evidence.ParseKey([]byte(published.PublicKey))
 	must(t, err)
 
 	runs := c.runs()
@@ -130,17 +153,26 @@ func resumeHome(t *testing.T, fixture string) {
 	}
 	for _, r := range runs {
 		if r.Status == run.Paused {
-			c.approve(c.follow(r.ID, run.Paused))
+			c.call("POST", "/v1/approvals/"+c.follow(r.ID, run.Paused).Batch.ID, `{"decision": "approve"}`)
 		}
-		if r = c.follow(r.ID, run.Succeeded); r.Output != "Refunded." || r.Writes[run.CallSucceeded] != 1 {
+		if r = c.follow(r.ID, run.Succeeded); r.Output != "Refunded." || r.Writes[run.CallSucceeded] != writes {
 			t.Errorf("got %s", run.JSON(r))
 		}
 		if result := c.call("GET", "/v1/runs/"+r.ID+"/calls/t1c1/result", ""); len(result) <= run.MaxInline {
 			t.Errorf("the large result has %d bytes", len(result))
 		}
-		_, err := evidence.Verify(c.call("GET", "/v1/runs/"+r.ID+"/audit", ""), key)
-		must(t, err)
+		c.verify(r.ID)
 	}
-	api.expect(t, refund)
+	api.expect(t, append([]string{refund}, later...)...)
 	c.follow(c.record("POST", "/v1/agents/refunds/runs", `{"prompt": "The stored agent still runs."}`).ID, run.Paused)
+}
+
+func (c command) verify(id string) {
+	c.Helper()
+	published, err := c.service.AuditKey(c.Context(), service.Admin())
+	must(c, err)
+	key, err := evidence.ParseKey([]byte(published.PublicKey))
+	must(c, err)
+	_, err = evidence.Verify(c.call("GET", "/v1/runs/"+id+"/audit", ""), key)
+	must(c, err)
 }
