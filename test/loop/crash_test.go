@@ -4,11 +4,12 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/cordon/cordon/internal/core/agent"
@@ -17,7 +18,9 @@ import (
 	"github.com/cordon/cordon/internal/front/service"
 	"github.com/cordon/cordon/internal/loop/engine"
 	"github.com/cordon/cordon/internal/provider"
+	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/internal/tool"
+	"github.com/cordon/cordon/internal/tool/code"
 	"github.com/cordon/cordon/internal/tool/outbound"
 	"github.com/cordon/cordon/statemachine"
 )
@@ -27,44 +30,182 @@ var (
 	everyPoint = flag.Bool("every-point", false, "try every fault at every point, and not a sample")
 )
 
-const keyedTool = `  - {type: api_call, name: keyed, base_url: $PAY/v1, idempotency_header: Idempotency-Key}`
+// amountLimit is what the rules let a run's writes come to.
+const amountLimit = 1000
 
-// The run under test, and what its approver answers. Nobody answers t2c2.
-var (
-	crashTurns = [][]provider.ToolUse{
-		{get("/t1c1"), javascript("artifacts.t1c1.length", "t1c1"), post("/t1c3", `"`+strings.Repeat("x", run.MaxInline)+`"`), post("/t1c4", "{}")},
-		{call("keyed", `{"method":"POST","url":"/t2c1","body":{}}`), post("/t2c2", "{}")},
+var crashAgent = []string{
+	"    concurrency: 2",
+	`    rules: [{when: "request.method == 'POST' && request.data.amount + run.writes.map(w, w.data.amount).sum() > 1000", then: deny}]`,
+	`  - {type: api_call, name: keyed, base_url: $PAY/v1, idempotency_header: Idempotency-Key}`,
+	`webhooks: [{url: "$HOOKS/hook", secret: "${secret:HOOK_KEY}", events: [run.finished, approval.requested, batch.requested]}]`,
+	`approvals: {expires_in: 1h, notify: [{type: slack, url: "${secret:SLACK}"}]}`,
+}
+
+// move is a decision that someone keeps making until it is acknowledged.
+type move struct {
+	on       string // a call, or a turn such as t1 for its batch
+	decision run.Decision
+	except   []string
+	edit     int // the new amount
+}
+
+// says returns what the move makes of a call, or "".
+func (m move) says(call string) run.Decision {
+	switch {
+	case m.on != call && !strings.HasPrefix(call, m.on+"c"):
+		return ""
+	case slices.Contains(m.except, call):
+		return run.Reject
 	}
-	crashAnswers = map[string]run.Decision{"t1c3": run.Approve, "t1c4": run.Reject, "t2c1": run.Approve}
-)
+	return m.decision
+}
+
+// scenario is a run under test. Each request's path is the id of its call.
+type scenario struct {
+	name  string
+	turns [][]provider.ToolUse
+	moves []move
+
+	except []string      // if set, the turns are a plan, which is applied without these
+	life   time.Duration // of a send task
+	quiet  bool          // nobody is notified
+	spills bool          // its batch is too large for an item
+
+	calm string // how the calls end if nothing goes wrong
+}
+
+func pays(id string, amount, size int) provider.ToolUse {
+	return post("/"+id, fmt.Sprintf(`{"amount":%d,"note":%q}`, amount, strings.Repeat("x", size)))
+}
+
+func paysKeyed(id string) provider.ToolUse { return call("keyed", pays(id, 0, 0).Arguments) }
+
+func manyPay(n, size int) (many []provider.ToolUse) {
+	for i := range n {
+		many = append(many, pays(run.CallID(1, i+1), 1, size))
+	}
+	return many
+}
+
+var scenarios = []scenario{{
+	name: "reads, code and single decisions",
+	turns: [][]provider.ToolUse{
+		{get("/t1c1"), get("/t1c2"), get("/t1c3"), javascript("artifacts.t1c1.length", "t1c1"), pays("t1c5", 1, run.MaxInline), pays("t1c6", 1, 0)},
+		{paysKeyed("t2c1"), pays("t2c2", 1, 0)},
+	},
+	moves: []move{{on: "t1c5", decision: run.Approve}, {on: "t1c6", decision: run.Reject}, {on: "t2c1", decision: run.Approve}},
+	quiet: true,
+	calm:  "succeeded succeeded succeeded succeeded succeeded rejected succeeded expired",
+}, {
+	name:  "a batch decided in parts",
+	turns: [][]provider.ToolUse{{pays("t1c1", 1, 0), get("/t1c2"), pays("t1c3", 1, 0), get("/t1c4"), paysKeyed("t1c5"), get("/t1c6")}},
+	moves: []move{{on: "t1c5", decision: run.Approve}, {on: "t1", decision: run.Approve, except: []string{"t1c3"}}},
+	calm:  "succeeded succeeded rejected succeeded succeeded succeeded",
+}, {
+	// Either edit fits the limit, and both together do not.
+	name:  "decisions that race edits",
+	turns: [][]provider.ToolUse{{pays("t1c1", 200, 0), pays("t1c2", 200, 0), pays("t1c3", 200, 0)}},
+	moves: []move{{on: "t1c2", decision: run.Approve, edit: 600}, {on: "t1c1", decision: run.Approve, edit: 500}, {on: "t1", decision: run.Approve}},
+	quiet: true,
+}, {
+	name:   "an apply",
+	turns:  [][]provider.ToolUse{{pays("t1c1", 1, 0), pays("t1c2", 1, 0), paysKeyed("t1c3")}, {pays("t2c1", 1, 0)}},
+	except: []string{"t1c2"},
+	quiet:  true,
+	calm:   "succeeded skipped succeeded succeeded",
+}, {
+	name:  "a large batch and short tasks",
+	turns: [][]provider.ToolUse{manyPay(4, 10<<10)},
+	moves: []move{{on: "t1", decision: run.Approve, except: []string{"t1c2"}}},
+	life:  tool.SendTimeout + 10*time.Second + sendTakes*3/2,
+	quiet: true, spills: true,
+	calm: "succeeded rejected succeeded succeeded",
+}}
+
+// fullBatch has too many points to try each, and too many calls for format 1.
+var fullBatch = scenario{
+	name:  "a full batch",
+	turns: [][]provider.ToolUse{manyPay(run.CallsPerReply, 0)},
+	moves: []move{{on: "t1c100", decision: run.Reject}, {on: "t1", decision: run.Approve, except: []string{"t1c2", "t1c128"}}},
+	life:  3 * time.Minute,
+	quiet: true, spills: true,
+}
+
+const sendTakes = 4 * time.Second
 
 // trial is one run under one schedule of faults.
 type trial struct {
 	*world
 	chaos
-	random *rand.Rand
-	id     string
+	scenario
+	id string
 
-	cancels      bool
-	acknowledged map[string]bool // decisions, by call, and "cancel"
+	cancels, interfering bool
+	acknowledged         map[int]bool // moves
+	seen                 map[sighting]bool
+	sent                 map[string][]string // digests, by call
 }
 
-func newTrial(t *testing.T, pay, hooks *server, seed uint64) *trial {
-	pay.items, hooks.items = nil, nil
-	tr := &trial{world: worldWith(t, pay, hooks), random: rand.New(rand.NewPCG(seed, 0)), acknowledged: map[string]bool{}}
-	tr.push(keyedTool, webhook, "approvals: {expires_in: 1h}")
+// sighting says that a person was shown a request, and sent a decision on it.
+type sighting struct{ by, digest string }
+
+// rig is the servers that trials share.
+type rig struct{ pay, hooks *server }
+
+func newRig(t *testing.T) rig { return rig{newServer(t), newServer(t)} }
+
+// try hands a trial to test. The seed decides all that happens in it.
+func (r rig) try(t *testing.T, m machine, s scenario, seed uint64, test func(*trial)) {
+	t.Run(fmt.Sprintf("%s, %s, seed %d", m.name, s.name, seed), func(t *testing.T) {
+		cryptotest.SetGlobalRandom(t, seed)
+		synctest.Test(t, func(t *testing.T) {
+			r.pay.items, r.hooks.items, logs.items = nil, nil, nil
+			test(newTrial(worldWith(t, m, r.pay, r.hooks), s, seed))
+		})
+	})
+}
+
+func newTrial(w *world, s scenario, seed uint64) *trial {
+	tr := &trial{world: w, scenario: s, acknowledged: map[int]bool{}, seen: map[sighting]bool{}, sent: map[string][]string{}}
+	tr.chaos = chaos{random: rand.New(rand.NewPCG(seed, 0)), clock: w.now, choose: func(int) fault { return none }, meanwhile: tr.mayInterfere}
+	tr.secrets["SLACK"] = tr.hooks.URL + "/slack"
+	if s.quiet {
+		tr.push(append(crashAgent[:3:3], "approvals: {expires_in: 1h}")...)
+	} else {
+		tr.push(crashAgent...)
+	}
 	faulty := faultyStore{tr.store, tr.store, &tr.chaos}
 	tr.ledger.Store, tr.ledger.Blobs = faulty, faulty
 	tr.steps.Engine = faultyEngine{tr.engine, &tr.chaos}
 	tr.service.Engine = tr.steps.Engine
-	tr.sendWith(tr.send)
-	// Longer steps than a real wait's, so that waiting out a claim takes few polls.
-	tr.steps.Sleep = func(_ context.Context, d time.Duration) error { tr.pass(max(d, 8*time.Second)); return nil }
-	tr.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
-		if tr.random.IntN(4) == 0 {
-			tr.interfere()
+	tr.steps.Network.Dialer = pipes{tr.pay, tr.hooks}
+
+	kind := tr.steps.Kinds[agent.APICall]
+	prepare := kind.Prepare
+	kind.Send, kind.Prepare = tr.send, func(in tool.Input) (tool.Request, error) {
+		req, err := prepare(in)
+		if req.Effect == tool.Read {
+			req.Detail = padding
 		}
-		return tr.spawn(ctx, func(ctx context.Context) (result any, err error) {
+		return req, err
+	}
+	tr.steps.Kinds[agent.APICall] = kind
+	// Longer steps than a real wait's, so that waiting out a claim takes few polls.
+	tr.steps.Sleep = func(ctx context.Context, d time.Duration) error {
+		yield(ctx, "")
+		tr.pass(max(d, 8*time.Second))
+		return nil
+	}
+	tr.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
+		tr.mayInterfere()
+		var life time.Duration
+		switch task.Name {
+		case "send":
+			life = s.life
+		case "code":
+			handle = tr.code
+		}
+		return tr.spawn(ctx, life, func(ctx context.Context) (result any, err error) {
 			err = tr.at(ctx, func() (err error) { result, err = handle(ctx, task); return err })
 			return result, err
 		})
@@ -72,15 +213,28 @@ func newTrial(t *testing.T, pay, hooks *server, seed uint64) *trial {
 	return tr
 }
 
+// code stands in for the code function, since bubbles cannot share a sandbox.
+func (tr *trial) code(ctx context.Context, task statemachine.Task) (any, error) {
+	if _, err := store.ReadBlob(ctx, tr.ledger.Blobs, code.JobBlob(task.Run, task.Call)); err != nil {
+		return nil, err
+	}
+	return nil, tr.ledger.Blobs.PutBlob(ctx, code.OutputBlob(task.Run, task.Call), []byte(`{"result":11}`))
+}
+
 // send is never repeated by the harness: that no client does is the guard's own test.
 func (tr *trial) send(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Request, env tool.Env) (outcome tool.Outcome) {
+	id, digest := req.URL[strings.LastIndex(req.URL, "/")+1:], run.Digest(run.JSON(req))
+	req.Detail = nil
+	yield(ctx, id)
 	err := tr.at(ctx, func() error {
 		if outcome.Status == "" {
-			outcome = outbound.Send(ctx, spec, def, req, env)
+			// Without its deadline, so that a request that stalls can arrive at any time.
+			outcome, tr.sent[id] = outbound.Send(context.WithoutCancel(ctx), spec, def, req, env), append(tr.sent[id], digest)
+			tr.pass(sendTakes)
 		}
 		return nil
 	})
-	if err != nil {
+	if yield(ctx, id); err != nil {
 		return tool.Outcome{Status: tool.Unknown, Reason: "The connection broke."}
 	}
 	return outcome
@@ -88,12 +242,20 @@ func (tr *trial) send(ctx context.Context, spec agent.Tool, def tool.Definition,
 
 // request is a person's or a timer's, and reports whether it was acknowledged.
 func (tr *trial) request(do func(context.Context) (any, error)) bool {
-	_, err := tr.spawn(ctx, do)
+	_, err := tr.spawn(ctx, 0, do)
 	return err == nil
 }
 
-// interfere is what can happen between any two tasks.
+func (tr *trial) mayInterfere() {
+	if !tr.interfering && tr.random.IntN(4) == 0 {
+		tr.interfere()
+	}
+}
+
+// interfere is what can happen between any two tasks, and in the middle of one.
 func (tr *trial) interfere() {
+	tr.interfering = true
+	defer func() { tr.interfering = false }()
 	if tr.random.IntN(3) == 0 {
 		tr.revive()
 	}
@@ -101,29 +263,68 @@ func (tr *trial) interfere() {
 		return
 	}
 	if tr.cancels && tr.random.IntN(6) == 0 && tr.request(func(ctx context.Context) (any, error) { return tr.service.Cancel(ctx, admin, tr.id) }) {
-		tr.cancels, tr.acknowledged["cancel"] = false, true
+		tr.cancels = false
 	}
-	for _, call := range slices.Sorted(maps.Keys(crashAnswers)) {
-		if !tr.acknowledged[call] && tr.random.IntN(3) > 0 {
-			tr.acknowledged[call] = tr.request(func(ctx context.Context) (any, error) {
-				return tr.service.Decide(ctx, admin, run.ApprovalID(tr.id, call), service.Answer{Decision: crashAnswers[call]})
-			})
+	for i := range tr.moves {
+		if !tr.acknowledged[i] && tr.random.IntN(3) > 0 {
+			tr.acknowledged[i] = tr.decideBy(i)
 		}
+	}
+}
+
+func approver(move int) string { return fmt.Sprint("approver-", move) }
+
+// decideBy reads what waits, as a person would, and answers with the digest that they saw.
+func (tr *trial) decideBy(i int) bool {
+	m, by := tr.moves[i], key(approver(i), service.RoleApprove)
+	answer, id := service.Answer{Decision: m.decision, Except: m.except}, run.ApprovalID(tr.id, m.on)
+	if !strings.Contains(m.on, "c") {
+		id = "bat" + strings.TrimPrefix(id, "apr")
+	}
+	asked, err := tr.service.Approval(ctx, by, id)
+	switch {
+	case err != nil:
+		return false
+	case asked.Batch != nil:
+		answer.Digest = asked.Batch.Digest
+		for _, q := range asked.Batch.Approvals {
+			tr.seen[sighting{by.Name, q.Digest}] = true
+		}
+	case m.edit != 0:
+		answer.Arguments = []byte(pays(m.on, m.edit, 0).Arguments)
+	default:
+		answer.Digest, tr.seen[sighting{by.Name, asked.Approval.Digest}] = asked.Approval.Digest, true
+	}
+	return tr.request(func(ctx context.Context) (any, error) { return tr.service.Decide(ctx, by, id, answer) })
+}
+
+func (tr *trial) begin() {
+	start := service.NewRun{Name: "refunds", Options: service.Options{Prompt: "Go."}, Script: scripted(tr.turns...), IdempotencyKey: "once"}
+	if tr.except == nil {
+		for tr.id == "" {
+			if r, err := tr.spawn(ctx, 0, func(ctx context.Context) (any, error) { return tr.service.StartRun(ctx, admin, start) }); err == nil {
+				tr.id = r.(*run.Record).ID
+			}
+		}
+		return
+	}
+	around := tr.around
+	start.DryRun, tr.around = true, nil
+	plan, err := tr.service.StartRun(ctx, admin, start)
+	tr.check(err)
+	tr.settle()
+	for tr.around = around; tr.id == ""; tr.id = tr.after(plan).AppliedAs {
+		tr.request(func(ctx context.Context) (any, error) { return tr.service.Apply(ctx, admin, plan.ID, tr.except...) })
 	}
 }
 
 // play takes the run to its end, and checks what must hold whatever befell it.
 func (tr *trial) play() *run.Record {
-	start := service.NewRun{Name: "refunds", Options: service.Options{Prompt: "Go."}, Script: scripted(crashTurns...), IdempotencyKey: "once"}
-	for tr.id == "" {
-		if r, err := tr.spawn(ctx, func(ctx context.Context) (any, error) { return tr.service.StartRun(ctx, admin, start) }); err == nil {
-			tr.id = r.(*run.Record).ID
-		}
-	}
+	tr.begin()
 	for round := 0; ; round++ {
 		tr.settle()
 		open, err := tr.ledger.Rows(ctx, ledger.OpenRuns, "", 0)
-		if tr.check(err); len(open)+len(tr.stalled) == 0 {
+		if tr.check(err); len(open)+len(tr.asleep) == 0 {
 			break
 		}
 		if round == 500 {
@@ -138,102 +339,84 @@ func (tr *trial) play() *run.Record {
 	return r
 }
 
-func (tr *trial) audit(r *run.Record) {
-	fail := func(format string, args ...any) {
-		tr.Helper()
-		tr.Fatalf("%s\n%s", fmt.Sprintf(format, args...), tr.verified(r))
+// atRate deals a fault of any kind to that share of all points.
+func (tr *trial) atRate(rate float64) {
+	tr.choose = func(int) fault {
+		if tr.random.Float64() < rate {
+			return 1 + fault(tr.random.IntN(int(faultKinds)-1))
+		}
+		return none
 	}
-	if runs, _ := tr.ledger.Rows(ctx, ledger.Runs("", ""), "", 0); len(runs) != 1 || !r.Status.Ended() {
-		fail("there are %d runs, and this one is %s", len(runs), r.Status)
-	}
-	if open, _ := tr.ledger.Rows(ctx, ledger.Approvals, "", 0); len(open) > 0 {
-		fail("approvals are left: %v", open)
-	}
-	sends := map[string][]received{}
-	for _, got := range tr.pay.all() {
-		id := strings.TrimPrefix(got.Path, "/v1/")
-		sends[id] = append(sends[id], got)
-	}
-	writes := map[run.CallStatus]int{}
+}
+
+// playCalm checks that a scenario is what it is meant to be, and returns how many points it has.
+func (tr *trial) playCalm(m machine) int {
+	spilled := false
+	tr.ledger.Store = watched{tr.ledger.Store, func(data string) { spilled = spilled || strings.HasPrefix(data, `{"format":2,"blob":`) }}
+	r := tr.play()
+	var statuses []string
 	for _, c := range r.Calls {
-		if c.Effect != tool.Write {
-			continue
-		}
-		writes[c.Status]++
-		sent := sends[c.ID]
-		var decision run.Decision
-		if c.Approval != nil {
-			decision = c.Approval.Decision
-		}
-		switch {
-		case len(sent) > 0 && (crashAnswers[c.ID] != run.Approve || decision != run.Approve):
-			fail("%s was sent unapproved", c.ID)
-		case len(sent) > 1 && (c.Tool != "keyed" || sent[0].Header.Get("Idempotency-Key") != sent[len(sent)-1].Header.Get("Idempotency-Key")):
-			fail("%s was sent %d times", c.ID, len(sent))
-		case tr.acknowledged[c.ID] && (decision != crashAnswers[c.ID] || c.Status == run.CallExpired):
-			fail("the decision on %s was lost: it is %s", c.ID, c.Status)
-		case c.Status != run.CallUnknown && (c.Status == run.CallSucceeded) != (len(sent) > 0):
-			fail("%s is recorded as %s, and was sent %d times", c.ID, c.Status, len(sent))
-		case c.Status == run.CallDenied || c.Status == run.CallInvalid || !c.Status.Ended():
-			fail("%s ended %s: %s", c.ID, c.Status, c.Reason)
-		}
+		statuses = append(statuses, string(c.Status))
 	}
-	if !maps.Equal(writes, r.Writes) {
-		fail("the writes are counted as %v, and are %v", r.Writes, writes)
+	if got := strings.Join(statuses, " "); r.Status != run.Succeeded || tr.calm != "" && got != tr.calm {
+		tr.Errorf("the run ended %s, with calls %s", r.Status, got)
 	}
-	for _, d := range r.Deliveries {
-		arrived := slices.ContainsFunc(tr.hooks.all(), func(got received) bool { return got.Header.Get("Webhook-Id") == d.ID })
-		if d.Status == run.DeliveryPending || d.Status == run.Delivered && !arrived {
-			fail("delivery %s is %s", d.ID, d.Status)
-		}
+	history := strings.Join(tr.history.all(), "\n")
+	switch reads := strings.Count(string(run.JSON(scripted(tr.turns...))), "GET"); {
+	case tr.spills && !spilled:
+		tr.Error("the batch did not spill to a blob")
+	case m == current && reads > 1 && tr.abreast < 2:
+		tr.Error("no reads ran side by side")
+	case m == current && tr.life > 0 && !strings.Contains(history, `"next":"send"`):
+		tr.Error("no task ran out of time")
 	}
-	tr.verified(r)
+	return tr.points
 }
 
 func TestOneFaultAtEachPoint(t *testing.T) {
-	pay, hooks := newServer(t), newServer(t)
-	calm := newTrial(t, pay, hooks, 0)
-	calm.choose = func(int) fault { return none }
-	calm.expect(calm.play(), run.Succeeded, run.CallSucceeded, run.CallSucceeded, run.CallSucceeded, run.CallRejected, run.CallSucceeded, run.CallExpired)
-
-	tried := 0
-	for point := 1; point <= calm.points; point++ {
-		for f := fails; f < faultKinds; f++ {
-			if !*everyPoint && (point*int(faultKinds)+int(f))%23 != 0 {
-				continue
-			}
-			tried++
-			t.Run(fmt.Sprintf("point %d fault %d", point, f), func(t *testing.T) {
-				tr := newTrial(t, pay, hooks, 0)
-				tr.choose = func(at int) fault {
-					if at == point {
-						return f
+	rig := newRig(t)
+	for _, m := range machines {
+		tried, allPoints, endings := 0, 0, map[run.Status]int{}
+		for _, s := range scenarios {
+			points := 0
+			rig.try(t, m, s, 0, func(tr *trial) { points = tr.playCalm(m) })
+			allPoints += points
+			for n := range points * int(faultKinds-1) {
+				point, f := 1+n/int(faultKinds-1), fails+fault(n)%(faultKinds-1)
+				if !*everyPoint && n%101 != 50 {
+					continue
+				}
+				tried++
+				rig.try(t, m, s, 0, func(tr *trial) {
+					tr.choose = func(at int) fault {
+						if at == point {
+							return f
+						}
+						return none
 					}
-					return none
-				}
-				if r := tr.play(); r.Status != run.Succeeded {
-					t.Errorf("one fault ended the run %s: %s", r.Status, r.Error.Message)
-				}
-			})
+					r := tr.play()
+					// An apply stops at a write whose outcome is lost.
+					if endings[r.Status]++; r.Status != run.Succeeded && (r.Error.Code != "apply_stopped" || r.Writes[run.CallUnknown] == 0) {
+						tr.Errorf("fault %d at point %d ended the run %s: %s", f, point, r.Status, r.Error.Message)
+					}
+				})
+			}
 		}
+		t.Logf("%s: %d schedules with one fault, over %d points; runs %v", m.name, tried, allPoints, endings)
 	}
-	t.Logf("%d schedules with one fault, over %d points", tried, calm.points)
 }
 
 func TestFaultsAtRandom(t *testing.T) {
-	pay, hooks := newServer(t), newServer(t)
+	rig := newRig(t)
 	faults, endings, writes := 0, map[run.Status]int{}, map[run.CallStatus]int{}
-	for seed := range uint64(*schedules) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			tr := newTrial(t, pay, hooks, seed)
-			rate := 0.03 + 0.3*tr.random.Float64()
+	for seed := range *schedules {
+		m, s, scale := machines[seed%3/2], scenarios[seed%len(scenarios)], 1.0
+		if seed%100 == 99 {
+			m, s, scale = current, fullBatch, 0.2
+		}
+		rig.try(t, m, s, uint64(seed), func(tr *trial) {
 			tr.cancels = seed%4 == 0
-			tr.choose = func(int) fault {
-				if tr.random.Float64() < rate {
-					return 1 + fault(tr.random.IntN(int(faultKinds)-1))
-				}
-				return none
-			}
+			tr.atRate(scale * (0.03 + 0.3*tr.random.Float64()))
 			r := tr.play()
 			faults += tr.dealt
 			endings[r.Status]++
@@ -243,4 +426,21 @@ func TestFaultsAtRandom(t *testing.T) {
 		})
 	}
 	t.Logf("%d random schedules, %d faults; runs %v; writes %v", *schedules, faults, endings, writes)
+}
+
+func TestASeedGivesOneScheduleOfFaults(t *testing.T) {
+	rig := newRig(t)
+	for _, s := range scenarios[:2] {
+		var histories []string
+		for range 3 {
+			rig.try(t, current, s, 7, func(tr *trial) {
+				tr.atRate(0.2)
+				r := tr.play()
+				histories = append(histories, fmt.Sprintf("%s%d points", tr.verified(r), tr.points))
+			})
+		}
+		if histories = slices.Compact(histories); len(histories) > 1 {
+			t.Errorf("%s went in two ways:\n%s\n\n%s", s.name, histories[0], histories[1])
+		}
+	}
 }

@@ -1,9 +1,22 @@
 package loop
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing/synctest"
+	"time"
 
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/loop/engine"
 	"github.com/cordon/cordon/internal/store"
 	"github.com/cordon/cordon/statemachine"
@@ -23,6 +36,10 @@ func (s watched) Commit(ctx context.Context, writes ...store.Write) error {
 	return err
 }
 
+type unwritable struct{ store.Store }
+
+func (unwritable) Commit(context.Context, ...store.Write) error { return errInjected }
+
 // fault is what befalls one store write, callback, send or task.
 type fault int
 
@@ -40,53 +57,120 @@ const (
 
 var errInjected = errors.New("injected fault")
 
-// process is one task or request. Only one runs at a time, so a seed always
-// gives the same schedule.
+// process is one task or request. It may have several goroutines, as for reads
+// side by side, but only one of all processes' runs at a time, and the seed says which.
 type process struct {
-	dead   bool
-	paused chan struct{} // it has stalled or finished
+	dead bool
+	ends time.Time // when it is stopped, if ever
+
+	mu      sync.Mutex
+	done    bool
+	ready   []strand      // its goroutines that wait for their turn
+	stalled chan struct{} // the one that has stalled, and so holds up the rest
+}
+
+// strand is a goroutine that waits for its turn.
+type strand struct {
+	name   string
 	resume chan struct{}
 }
 
 type processKey struct{}
 
-// chaos deals out the faults.
+// chaos deals out the faults. It works only in a synctest bubble, which tells it
+// when every goroutine has come to rest.
 type chaos struct {
-	choose  func(point int) fault
-	points  int
-	dealt   int
-	stalled []*process
+	random    *rand.Rand
+	clock     func() time.Time
+	choose    func(point int) fault
+	meanwhile func() // is called where a process lets others go first
+
+	points, dealt int
+	abreast       int // the most goroutines that one process has had to choose from
+	asleep        []*process
 }
 
-// spawn runs work as a process, until it finishes or stalls.
-func (c *chaos) spawn(ctx context.Context, work func(context.Context) (any, error)) (any, error) {
-	p := &process{paused: make(chan struct{}), resume: make(chan struct{})}
+// spawn runs work as a process, until it finishes or stalls. If life is not 0, it is stopped after that long.
+func (c *chaos) spawn(ctx context.Context, life time.Duration, work func(context.Context) (any, error)) (any, error) {
+	p := new(process)
+	if ctx = context.WithValue(ctx, processKey{}, p); life > 0 {
+		p.ends = c.clock().Add(life)
+		ctx = mortal{ctx, time.Now().Add(life)}
+	}
 	var result any
-	err := errInjected
+	var err error
 	go func() {
-		result, err = work(context.WithValue(ctx, processKey{}, p))
-		p.paused <- struct{}{}
+		result, err = work(ctx)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.done = true
 	}()
-	if <-p.paused; p.dead {
+	if c.drive(p); !p.done || p.dead {
 		return nil, errInjected
 	}
 	return result, err
 }
 
-// revive lets the process that stalled first carry on.
-func (c *chaos) revive() {
-	if len(c.stalled) > 0 {
-		p := c.stalled[0]
-		c.stalled = c.stalled[1:]
-		p.resume <- struct{}{}
-		<-p.paused
+// mortal has a deadline and is never cancelled, like a function that is simply stopped.
+type mortal struct {
+	context.Context
+	deadline time.Time
+}
+
+func (m mortal) Deadline() (time.Time, bool) { return m.deadline, true }
+
+func (c *chaos) drive(p *process) {
+	for {
+		synctest.Wait()
+		switch {
+		case p.done:
+			return
+		case p.stalled != nil:
+			c.asleep = append(c.asleep, p)
+			return
+		}
+		// The ledger pauses after a conflict, with its lock held.
+		time.Sleep(time.Second)
+		if synctest.Wait(); p.done || p.stalled != nil || len(p.ready) == 0 {
+			continue
+		}
+		c.meanwhile()
+		c.abreast = max(c.abreast, len(p.ready))
+		slices.SortStableFunc(p.ready, func(a, b strand) int { return strings.Compare(a.name, b.name) })
+		i := c.random.IntN(len(p.ready))
+		next := p.ready[i]
+		p.ready = slices.Delete(p.ready, i, i+1)
+		close(next.resume)
 	}
 }
 
-func (c *chaos) stall(p *process) {
-	c.stalled = append(c.stalled, p)
-	p.paused <- struct{}{}
-	<-p.resume
+// yield waits for the goroutine's turn. Its caller must hold no lock, and goroutines
+// that can get here at the same time must give different names.
+func yield(ctx context.Context, name string) {
+	if p, ok := ctx.Value(processKey{}).(*process); ok {
+		resume := make(chan struct{})
+		p.mu.Lock()
+		p.ready = append(p.ready, strand{name, resume})
+		p.mu.Unlock()
+		<-resume
+	}
+}
+
+// revive lets the process that stalled first carry on.
+func (c *chaos) revive() {
+	if len(c.asleep) > 0 {
+		p := c.asleep[0]
+		resume := p.stalled
+		c.asleep, p.stalled = c.asleep[1:], nil
+		close(resume)
+		c.drive(p)
+	}
+}
+
+func (p *process) stall() {
+	resume := make(chan struct{})
+	p.stalled = resume
+	<-resume
 }
 
 // at performs an operation of a process, with that point's fault.
@@ -95,7 +179,7 @@ func (c *chaos) at(ctx context.Context, operation func() error) error {
 	if p == nil {
 		return operation()
 	}
-	if p.dead {
+	if p.dead = p.dead || !p.ends.IsZero() && c.clock().After(p.ends); p.dead {
 		return errInjected
 	}
 	c.points++
@@ -114,9 +198,9 @@ func (c *chaos) at(ctx context.Context, operation func() error) error {
 	case repeats:
 		_ = operation()
 	case stallsFirst:
-		c.stall(p)
+		p.stall()
 	case stallsAfter:
-		defer c.stall(p)
+		defer p.stall()
 	}
 	return operation()
 }
@@ -133,6 +217,38 @@ func (s faultyStore) Commit(ctx context.Context, writes ...store.Write) error {
 
 func (s faultyStore) PutBlob(ctx context.Context, name string, data []byte) error {
 	return s.at(ctx, func() error { return s.Blobs.PutBlob(ctx, name, data) })
+}
+
+func (s faultyStore) DeleteBlob(ctx context.Context, name string) error {
+	return s.at(ctx, func() error { return s.Blobs.DeleteBlob(ctx, name) })
+}
+
+// Reads that run side by side begin in any order. To take turns they must say who
+// they are before they claim, so each has this padding, which puts its request in a blob.
+var padding = run.JSON(strings.Repeat("~", run.MaxInline))
+
+func (s faultyStore) OpenBlob(ctx context.Context, name string) (io.ReadCloser, int, error) {
+	if data, _ := store.ReadBlob(ctx, s.Blobs, name); bytes.HasSuffix(data, []byte(`~~~"}`)) {
+		yield(ctx, string(data[:200]))
+	}
+	return s.Blobs.OpenBlob(ctx, name)
+}
+
+// pipes is an egress.Dialer to the test's own servers. A bubble cannot wait for a socket.
+type pipes []*server
+
+func (servers pipes) DialContext(_ context.Context, _, address string) (net.Conn, error) {
+	to := servers[slices.IndexFunc(servers, func(s *server) bool { return s.Listener.Addr().String() == address })]
+	client, conn := net.Pipe()
+	go func() {
+		defer conn.Close()
+		if r, err := http.ReadRequest(bufio.NewReader(conn)); err == nil {
+			reply := httptest.NewRecorder()
+			to.Config.Handler.ServeHTTP(reply, r)
+			_ = reply.Result().Write(conn)
+		}
+	}()
+	return client, nil
 }
 
 type faultyEngine struct {

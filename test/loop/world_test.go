@@ -187,10 +187,18 @@ type world struct {
 }
 
 func newWorld(t testing.TB) *world {
-	return worldWith(t, newServer(t), newServer(t))
+	return worldWith(t, current, newServer(t), newServer(t))
 }
 
-func worldWith(t testing.TB, pay, hooks *server) *world {
+// machine is a definition that runs can be on. An execution keeps its own for as long as it lasts.
+type machine struct{ name, file string }
+
+var (
+	current  = machine{"current", "agent.asl.json"}
+	machines = []machine{current, {"format 1", "testdata/format-1.asl.json"}}
+)
+
+func worldWith(t testing.TB, m machine, pay, hooks *server) *world {
 	w := &world{
 		TB: t, store: memory.New(), pay: pay, hooks: hooks, time: time.Date(2030, 1, 7, 9, 0, 0, 0, time.UTC),
 		secrets: secret.Map{"PAY_KEY": payKey, "HOOK_KEY": hookKey, "LLM_KEY": providertest.Key},
@@ -200,7 +208,11 @@ func worldWith(t testing.TB, pay, hooks *server) *world {
 	network := egress.Policy{UnsafeAllow: exceptions, Resolver: noDNS{t}}
 	tools := kinds.All(kinds.Browser{})
 	w.ledger = &ledger.Ledger{Store: w.store, Blobs: w.store, Clock: w.now}
-	w.engine = asl.NewEngine(asl.Config{Store: w.store, Handler: w.handle, Now: w.now, Visit: func(_, state string) { w.visited.add(state) }})
+	definition, err := os.ReadFile("../../statemachine/" + m.file)
+	w.check(err)
+	w.engine = asl.NewEngine(asl.Config{
+		Store: w.store, Handler: w.handle, Agent: string(definition), Now: w.now, Visit: func(_, state string) { w.visited.add(state) },
+	})
 	w.steps = &loop.Tasks{
 		Ledger: w.ledger, Engine: w.engine, Secrets: w.secrets, Network: network, Kinds: tools, SigningKey: signingKey,
 		Providers: map[string]provider.Open{agent.Bedrock: bedrock.Open, agent.Anthropic: anthropic.Open, agent.OpenAI: openai.Open, agent.Script: script.Open},
@@ -371,15 +383,26 @@ func (w *world) expect(r *run.Record, status run.Status, calls ...run.CallStatus
 	}
 }
 
-// expectSent checks every request that the payments API has had.
-func (w *world) expectSent(want ...string) {
-	w.Helper()
-	var got []string
+func (w *world) requests() (got []string) {
 	for _, r := range w.pay.all() {
 		got = append(got, strings.TrimSpace(r.Method+" "+r.Path+" "+r.Body))
 	}
-	if !slices.Equal(got, want) {
+	return got
+}
+
+// expectSent checks every request that the payments API has had.
+func (w *world) expectSent(want ...string) {
+	w.Helper()
+	if got := w.requests(); !slices.Equal(got, want) {
 		w.Fatalf("the API got %.200q, want %.200q", got, want)
+	}
+}
+
+// expectSentInAnyOrder is for reads that run side by side.
+func (w *world) expectSentInAnyOrder(want ...string) {
+	w.Helper()
+	if got := w.requests(); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+		w.Fatalf("the API got %.200q, want %.200q in any order", got, want)
 	}
 }
 

@@ -36,16 +36,14 @@ func TestApprovedReadIsNeverSentAgain(t *testing.T) {
 		"the connection drops": func(w *world) { w.pay.HandleFunc("/v1/a", hangUp) },
 		"a gateway loses it":   func(w *world) { w.pay.answer("/v1/a", http.StatusBadGateway, "") },
 		"the process dies": func(w *world) {
-			c := &chaos{choose: func(int) fault {
-				if len(w.pay.all()) == 1 && !w.steps.Alone {
-					w.steps.Alone = true // as for the process that takes over
-					return diesBefore
-				}
-				return none
-			}}
-			w.ledger.Store = faultyStore{w.store, w.store, c}
+			w.steps.Alone = true // as for the process that takes over
+			w.sendWith(func(ctx context.Context, spec agent.Tool, def tool.Definition, req tool.Request, env tool.Env) tool.Outcome {
+				w.ledger.Store = unwritable{w.store}
+				return outbound.Send(ctx, spec, def, req, env)
+			})
 			w.around = func(ctx context.Context, task statemachine.Task, handle engine.Handler) (any, error) {
-				return c.spawn(ctx, func(ctx context.Context) (any, error) { return handle(ctx, task) })
+				defer func() { w.ledger.Store = w.store }()
+				return handle(ctx, task)
 			}
 		},
 	} {
