@@ -4,13 +4,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 )
 
 // Call is a tool call for a Model to make.
 type Call struct{ Tool, Arguments string }
 
-// Model is a Chat Completions endpoint. It is given the prompt and the turn,
-// from 1. If it returns no calls, it answers with the last result that it got.
+// Model is a Chat Completions endpoint. It is given the prompt's first paragraph,
+// since the runtime adds its own, and the turn, from 1. If it returns no calls, it
+// answers with the last result that it got.
 type Model func(prompt string, turn int) []Call
 
 func (m Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -25,7 +27,9 @@ func (m Model) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	for _, message := range request.Messages {
 		switch last = message.Content; message.Role {
 		case "user":
-			prompt = last
+			if turn == 1 {
+				prompt, _, _ = strings.Cut(last, "\n\n")
+			}
 		case "assistant":
 			turn++
 		}

@@ -62,16 +62,19 @@ func (w *world) byCommands(o *order, do func(args ...string) *result) {
 		w.read(&r, "show", o.id)
 		for _, c := range r.Calls {
 			if c.Approval != nil && c.Approval.Decision != "" {
-				o.acknowledged.Store(c.ID, true)
+				o.acknowledge(c.ID)
 			}
 		}
 		switch r.Status {
 		case run.Running:
 			do("wait", o.id)
 		case run.Paused:
-			c, decision := w.offer(o, r)
-			if do(string(decision), c.Approval.ID).ok() {
-				o.acknowledged.Store(c.ID, true)
+			next := w.offer(o, r)
+			if next.Except != nil { // this person rejects those first, one at a time
+				next = offer{service.Answer{Decision: run.Reject}, run.ApprovalID(r.ID, next.Except[0]), next.Except[:1]}
+			}
+			if do(string(next.Decision), next.id).ok() {
+				o.acknowledge(next.calls...)
 			}
 		default:
 			return
@@ -94,11 +97,11 @@ func (w *world) byRequests(o *order, server *binary.Server) error {
 		if err != nil || r.Status.Ended() {
 			return err
 		}
-		c, decision := w.offer(o, r)
-		if err := server.Call("POST", "/v1/approvals/"+c.Approval.ID, fmt.Sprintf(`{"decision": %q}`, decision), nil); err != nil {
+		next := w.offer(o, r)
+		if err := server.Call("POST", "/v1/approvals/"+next.id, string(run.JSON(next.Answer)), nil); err != nil {
 			return err
 		}
-		o.acknowledged.Store(c.ID, true)
+		o.acknowledge(next.calls...)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -39,11 +40,13 @@ tools: [{type: api_call, name: shop, description: A shop., base_url: "%[1]s/shop
 webhooks: [{url: "%[1]s/hook", secret: "${secret:KEY}", events: [run.finished]}]
 `
 
-// An order is one run: a read and two writes, another write, and an answer.
+// An order is one run: three reads and three writes, another write, and an answer.
 // Its name is the prompt, and begins the path of each of its requests.
 type order struct {
 	name string
 	id   string // once a start has been acknowledged
+
+	singly bool // its first write is decided alone, before the rest of its batch
 
 	// By call. A decision is offered before it is sent, and acknowledged once
 	// Cordon has said that it is stored.
@@ -51,7 +54,9 @@ type order struct {
 	offered, acknowledged sync.Map
 }
 
-var writeCalls = []string{"t1c2", "t1c3", "t2c1"}
+const reads = 3
+
+var writeCalls = []string{"t1c4", "t1c5", "t1c6", "t2c1"}
 
 // world is the model, the shop and the webhook's receiver, and what they saw.
 type world struct {
@@ -98,7 +103,8 @@ func newWorld(t *testing.T, dir string) *world {
 
 func model(name string, turn int) []binary.Call {
 	write := func(i int) binary.Call { return binary.Request("POST", name+"/"+writeCalls[i]) }
-	return map[int][]binary.Call{1: {binary.Request("GET", name), write(0), write(1)}, 2: {write(2)}}[turn]
+	read := binary.Request("GET", name)
+	return map[int][]binary.Call{1: {read, read, read, write(0), write(1), write(2)}, 2: {write(3)}}[turn]
 }
 
 func (w *world) write(_ http.ResponseWriter, r *http.Request) {
@@ -110,6 +116,10 @@ func (w *world) write(_ http.ResponseWriter, r *http.Request) {
 	}
 	if w.count(o.name+"/"+call, 1) > 1 {
 		w.Errorf("%s was sent twice", r.URL.Path)
+	}
+	// A killed process's request can still be on its way, so the audit judges this.
+	for _, later := range writeCalls[slices.Index(writeCalls, call)+1:] {
+		w.count(o.name+"/"+call+" overtaken", w.count(o.name+"/"+later, 0))
 	}
 }
 
@@ -132,6 +142,7 @@ func (w *world) newOrder() *order {
 	defer w.mu.Unlock()
 	o := &order{name: fmt.Sprint("order-", len(w.orders)), decisions: map[string]run.Decision{}}
 	random := rand.New(rand.NewPCG(*seed, uint64(len(w.orders))))
+	o.singly = random.IntN(3) == 0
 	for _, call := range writeCalls {
 		o.decisions[call] = []run.Decision{run.Approve, run.Approve, run.Approve, run.Reject}[random.IntN(4)]
 	}
@@ -139,18 +150,37 @@ func (w *world) newOrder() *order {
 	return o
 }
 
-// offer returns the next approval of a paused run, and the decision for it.
-func (w *world) offer(o *order, r run.Record) (run.CallRecord, run.Decision) {
-	for _, c := range r.Calls {
-		if c.Status == run.CallWaiting {
-			if _, done := o.acknowledged.Load(c.ID); done {
-				w.Errorf("the acknowledged decision on %s/%s was lost", o.name, c.ID)
-			}
-			o.offered.Store(c.ID, o.decisions[c.ID])
-			return c, o.decisions[c.ID]
+// offer is one decision, on one call or on all of a batch that still waits.
+type offer struct {
+	service.Answer
+	id    string
+	calls []string
+}
+
+// offer returns the next decision for a paused run.
+func (w *world) offer(o *order, r run.Record) offer {
+	next := offer{service.Answer{Decision: run.Approve, Digest: r.Batch.Digest}, r.Batch.ID, r.Batch.Calls}
+	if first := next.calls[0]; o.singly && first == writeCalls[0] {
+		next = offer{service.Answer{Decision: run.Approve}, run.ApprovalID(r.ID, first), []string{first}}
+	}
+	for _, call := range next.calls {
+		if _, done := o.acknowledged.Load(call); done {
+			w.Errorf("the acknowledged decision on %s/%s was lost", o.name, call)
+		}
+		if o.offered.Store(call, o.decisions[call]); o.decisions[call] == run.Reject {
+			next.Except = append(next.Except, call)
 		}
 	}
-	panic("a paused run has no approval: " + string(run.JSON(r)))
+	if len(next.Except) == len(next.calls) {
+		next.Decision, next.Except = run.Reject, nil
+	}
+	return next
+}
+
+func (o *order) acknowledge(calls ...string) {
+	for _, call := range calls {
+		o.acknowledged.Store(call, true)
+	}
 }
 
 // audit holds every run's record to what the world saw, with the help of a
@@ -167,13 +197,13 @@ func (w *world) audit(server *binary.Server) map[run.CallStatus]int {
 	endings := map[run.CallStatus]int{}
 	for _, o := range w.orders {
 		r, err := server.Await(o.id)
-		if must(w.T, err); r.Status != run.Succeeded || len(r.Calls) != 1+len(writeCalls) {
+		if must(w.T, err); r.Status != run.Succeeded || len(r.Calls) != reads+len(writeCalls) {
 			w.Fatalf("%s ended as %s", o.name, run.JSON(r))
 		}
-		for _, c := range r.Calls[1:] {
+		for _, c := range r.Calls[reads:] {
 			sent, decision := w.count(o.name+"/"+c.ID, 0), o.decisions[c.ID]
 			truthful := map[run.CallStatus]bool{
-				run.CallSucceeded: decision == run.Approve && sent == 1,
+				run.CallSucceeded: decision == run.Approve && sent == 1 && w.count(o.name+"/"+c.ID+" overtaken", 0) == 0,
 				run.CallUnknown:   decision == run.Approve,
 				run.CallRejected:  decision == run.Reject && sent == 0,
 			}
