@@ -32,6 +32,8 @@ var (
 	javascriptLocale string
 	//go:embed guests/javascript/values.js
 	javascriptValues string
+	//go:embed guests/javascript/calls.js
+	javascriptCalls string
 	//go:embed guests/javascript/runner.js
 	javascriptRunner string
 
@@ -39,6 +41,12 @@ var (
 	pythonWasm []byte
 	//go:embed guests/python.zip
 	pythonLibrary []byte
+	//go:embed guests/python/_values.py
+	pythonValues string
+	//go:embed guests/python/_calls.py
+	pythonCalls string
+	//go:embed guests/python/_loop.py
+	pythonLoop string
 	//go:embed guests/python/runner.py
 	pythonRunner string
 )
@@ -52,8 +60,17 @@ type guest struct {
 }
 
 var shippedGuests = map[Language]guest{
-	JavaScript: {JavaScript, javascriptWasm, javascriptCollation, []string{javascriptText, javascriptURL, javascriptLocale, javascriptValues, javascriptRunner}},
-	Python:     {Python, pythonWasm, pythonLibrary, []string{pythonRunner}},
+	JavaScript: {JavaScript, javascriptWasm, javascriptCollation, []string{
+		javascriptText, javascriptURL, javascriptLocale, javascriptValues, javascriptCalls, javascriptRunner,
+	}},
+	Python: {Python, pythonWasm, pythonLibrary, []string{
+		pythonModule("_values", pythonValues), pythonModule("_calls", pythonCalls), pythonModule("_loop", pythonLoop), pythonRunner,
+	}},
+}
+
+// pythonModule returns a statement that lets the scripts after it import source.
+func pythonModule(name, source string) string {
+	return fmt.Sprintf(`import sys; exec(compile(%+q, "<runner>", "exec"), vars(sys.modules.setdefault(%[2]q, type(sys)(%[2]q))))`, source, name)
 }
 
 // cacheName covers everything that g's machine code and snapshot depend on.

@@ -150,11 +150,7 @@ func (g guest) compile(ctx context.Context, dir string) (*interpreter, error) {
 	if err != nil {
 		return nil, err
 	}
-	booted, err := module.Snapshot(ctx, data, isolate.Job{
-		Fields:  [][]byte{g.library, []byte(strings.Join(g.boot, "\n"))},
-		Timeout: 5 * time.Minute,
-		Memory:  g.language.Limits().MinMemoryMB * megabyte,
-	})
+	booted, err := module.Snapshot(ctx, data, g.bootJob())
 	snapshot := memory.FromBytes(booted)
 	if err == nil && dir != "" {
 		snapshot, err = g.save(dir, wasm, booted)
@@ -163,6 +159,17 @@ func (g guest) compile(ctx context.Context, dir string) (*interpreter, error) {
 		return nil, errors.Join(err, module.Close())
 	}
 	return &interpreter{module, snapshot, g.library}, nil
+}
+
+func (g guest) bootJob() isolate.Job {
+	return isolate.Job{
+		Fields:  [][]byte{g.library, []byte(strings.Join(g.boot, "\n"))},
+		Timeout: 5 * time.Minute,
+		Memory:  g.language.Limits().MinMemoryMB * megabyte,
+		// Every compilation must give the same snapshot, or a replay in another process
+		// would see other addresses and another order in Python's sets.
+		Replay: &isolate.Replay{Start: time.Unix(0, 0)},
+	}
 }
 
 func (g guest) save(dir string, wasm, snapshot []byte) (*memory.Image, error) {

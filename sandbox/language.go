@@ -1,6 +1,9 @@
 package sandbox
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // Language names a guest interpreter.
 type Language string
@@ -32,6 +35,15 @@ func (l Language) Limits() Limits {
 		}
 	}
 	return Limits{}
+}
+
+// JournalBytes returns the largest journal, as the sum of its [Answer.Size], that a program
+// may have with a memory limit. Zero is the language's default limit.
+func (l Language) JournalBytes(memoryMB int) int {
+	limits := l.Limits()
+	free := min(cmp.Or(memoryMB, limits.DefaultMemoryMB), limits.MaxMemoryMB) - limits.MinMemoryMB/2
+	// A program may keep every result, and parsed JSON takes several times the room of its text.
+	return max(free, 0) * megabyte / 8
 }
 
 // Describe tells the author of a program, such as a model, what the language has and lacks.

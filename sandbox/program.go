@@ -15,7 +15,7 @@ import (
 )
 
 // A Program is guest code and the data that it may see. The data arrives as the
-// globals input, secrets and artifacts, and is never made part of the source.
+// globals input, run_input, secrets and artifacts, and is never made part of the source.
 type Program struct {
 	Language Language
 
@@ -25,6 +25,9 @@ type Program struct {
 
 	// Input is one JSON value. Empty means null.
 	Input json.RawMessage
+
+	// RunInput is a second JSON value, the global run_input. Empty means null.
+	RunInput json.RawMessage
 
 	// Secrets are strings. Code that has one can print it, in any encoding.
 	Secrets map[string]string
@@ -37,6 +40,21 @@ type Program struct {
 	// Zero is the language's default, and a value outside its Limits is an error.
 	Timeout  time.Duration
 	MemoryMB int
+
+	// Tools are the names that code may call, as tools.NAME or tools["NAME"]. A program that
+	// has any is replayed: when it can go no further without answers, Run returns its
+	// [Result.Calls]. Answer them, add them to Journal as a Round, and run it again from
+	// the start, with every other field unchanged.
+	Tools []string
+
+	// Seed is all the randomness of a replayed program, so take it from crypto/rand.
+	Seed [32]byte
+
+	// Start is a replayed program's clock before the first round. It is required with Tools.
+	Start time.Time
+
+	// Journal is the rounds that have ended. It is at most [Language.JournalBytes].
+	Journal []Round
 }
 
 const (
@@ -55,9 +73,7 @@ func (p Program) withDefaults() (Program, error) {
 	}
 	p.Timeout = cmp.Or(p.Timeout, limits.DefaultTimeout)
 	p.MemoryMB = cmp.Or(p.MemoryMB, limits.DefaultMemoryMB)
-	if len(p.Input) == 0 {
-		p.Input = json.RawMessage("null")
-	}
+	p.Input, p.RunInput = orNull(p.Input), orNull(p.RunInput)
 	switch {
 	case p.Timeout < 0 || p.Timeout > limits.MaxTimeout:
 		return p, fmt.Errorf("the timeout is %v; for %s it must be above 0 and at most %v", p.Timeout, p.Language, limits.MaxTimeout)
@@ -71,6 +87,10 @@ func (p Program) withDefaults() (Program, error) {
 		return p, fmt.Errorf("the input is %d bytes and the limit is %d", len(p.Input), maxField)
 	case !validJSON(p.Input):
 		return p, errors.New("the input is not one valid JSON value in UTF-8")
+	case len(p.RunInput) > maxField:
+		return p, fmt.Errorf("the run input is %d bytes and the limit is %d", len(p.RunInput), maxField)
+	case !validJSON(p.RunInput):
+		return p, errors.New("the run input is not one valid JSON value in UTF-8")
 	}
 	for name, value := range p.Secrets {
 		if !utf8.ValidString(name) || !utf8.ValidString(value) {
@@ -82,7 +102,14 @@ func (p Program) withDefaults() (Program, error) {
 			return p, fmt.Errorf("artifact %q is %d bytes and the limit is %d", name, len(data), maxField)
 		}
 	}
-	return p, nil
+	return p, p.checkReplay()
+}
+
+func orNull(value json.RawMessage) json.RawMessage {
+	if len(value) == 0 {
+		return json.RawMessage("null")
+	}
+	return value
 }
 
 func unknownLanguage(l Language) error {
@@ -100,7 +127,8 @@ func (p Program) job(library []byte) (isolate.Job, error) {
 	index := struct {
 		Secrets   map[string]string `json:"secrets,omitempty"`
 		Artifacts []artifact        `json:"artifacts,omitempty"`
-	}{Secrets: p.Secrets}
+		Tools     []string          `json:"tools,omitempty"`
+	}{Secrets: p.Secrets, Tools: p.Tools}
 	var artifacts [][]byte
 	for _, name := range slices.Sorted(maps.Keys(p.Artifacts)) {
 		data := p.Artifacts[name]
@@ -108,8 +136,8 @@ func (p Program) job(library []byte) (isolate.Job, error) {
 		artifacts = append(artifacts, data)
 	}
 	indexJSON, err := json.Marshal(index)
-	fields := append([][]byte{library, []byte(unfence(p.Code)), p.Input, indexJSON}, artifacts...)
-	return isolate.Job{Fields: fields, Timeout: p.Timeout, Memory: p.MemoryMB * megabyte}, err
+	fields := append([][]byte{library, []byte(unfence(p.Code)), p.Input, p.RunInput, indexJSON}, artifacts...)
+	return isolate.Job{Fields: fields, Timeout: p.Timeout, Memory: p.MemoryMB * megabyte, Replay: p.replay()}, err
 }
 
 // unfence removes a byte-order mark, and a Markdown fence around the whole of code.

@@ -21,7 +21,16 @@ type Result struct {
 	// readable form of it, which cannot be told from text or a list of numbers.
 	Bytes []byte `json:"bytes,omitzero"`
 
+	// Calls is not empty if the program can go no further until these are answered. Result is
+	// then null. Each names one of the program's tools, but is otherwise the program's word.
+	Calls []Call `json:"calls,omitempty"`
+
+	// Files are what the program gave to save(name, data), once it has ended without error.
+	// A later save of a name replaces the earlier.
+	Files []File `json:"files,omitempty"`
+
 	// Stdout and Stderr hold what was printed, also when the program failed.
+	// A replayed program prints again what it printed in earlier rounds.
 	Stdout string `json:"stdout"`
 	Stderr string `json:"stderr"`
 
@@ -31,6 +40,16 @@ type Result struct {
 	Error *Error `json:"error,omitempty"`
 }
 
+// A File is data that a program saved.
+type File struct {
+	// Name is up to 255 bytes of text with no control characters. It may hold
+	// slashes and dots, so it is not safe as a path.
+	Name string `json:"name"`
+	Data []byte `json:"data"`
+}
+
+const nameRule = "text of 1 to 255 bytes with no control characters"
+
 // ErrorKind says how a Program failed.
 type ErrorKind string
 
@@ -39,7 +58,8 @@ const (
 	KindException   ErrorKind = "exception"    // a syntax error, an uncaught exception, or a crash of the interpreter
 	KindTimeout     ErrorKind = "timeout"      // it ran past Program.Timeout
 	KindMemory      ErrorKind = "memory"       // it did not catch a failure to allocate
-	KindOutputLimit ErrorKind = "output_limit" // it printed over 1 MB, or its result is over 32 MB
+	KindOutputLimit ErrorKind = "output_limit" // it printed over 1 MB, or its result, its files or a round's calls are too large
+	KindDiverged    ErrorKind = "diverged"     // it did not make the calls that are in Program.Journal
 )
 
 // An Error is a failure of guest code.
@@ -64,17 +84,41 @@ func newResult(p Program, out isolate.Exit, took time.Duration) Result {
 		Stdout:     text(out.Stdout),
 		Stderr:     text(out.Stderr),
 		DurationMS: float64(took.Microseconds()) / 1000,
-		Error:      failure(p, out),
+	}
+	if errors.Is(out.Stopped, isolate.ErrWaiting) {
+		r.Calls, r.Error = p.parseCalls(out.Calls)
+		return r
+	}
+	r.Error = failure(p, out)
+	// A limit says more about why a replay fell short than "diverged" would.
+	if out.Rounds < len(p.Journal) && (r.Error == nil || r.Error.Kind == KindException) {
+		ending := "ended"
+		if r.Error != nil {
+			ending = "failed: " + r.Error.Message
+		}
+		r.Error = diverged("after %d of its %d rounds, the code %s", out.Rounds, len(p.Journal), ending)
 	}
 	if r.Error == nil {
 		r.Result, r.Bytes = out.Result, out.Bytes
+		for _, file := range out.Files {
+			r.Files = append(r.Files, File(file))
+		}
 	}
 	return r
 }
 
 func failure(p Program, out isolate.Exit) *Error {
 	broken := out.Stopped != nil || out.Status >= statusBroken
+	var refusal *Error
 	switch {
+	case errors.As(out.Stopped, &refusal):
+		return refusal
+	case errors.Is(out.Stopped, isolate.ErrCallLimit):
+		return &Error{KindOutputLimit, fmt.Sprintf("the code started more than %d calls together, or more than %d MB of arguments; await them in smaller groups", isolate.MaxCalls, isolate.MaxCallBytes/megabyte)}
+	case errors.Is(out.Stopped, isolate.ErrFileLimit):
+		return &Error{KindOutputLimit, fmt.Sprintf("the code saved more than %d files, or more than %d MB in all; save fewer or smaller ones", isolate.MaxFiles, isolate.MaxFileBytes/megabyte)}
+	case errors.Is(out.Stopped, isolate.ErrFileName):
+		return &Error{KindException, "a file's name must be " + nameRule + `; write: save("report.csv", data)`}
 	case errors.Is(out.Stopped, isolate.ErrTimeout):
 		return &Error{KindTimeout, fmt.Sprintf("the code ran past its time limit of %v; do less work in one call", p.Timeout)}
 	case errors.Is(out.Stopped, isolate.ErrOutputLimit):

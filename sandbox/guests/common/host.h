@@ -10,8 +10,13 @@
 #define WASI(name) __imported_wasi_snapshot_preview1_##name
 
 // At boot, FIELD_CODE is the runner and there are no later fields.
-enum { FIELD_LIBRARY, FIELD_CODE, FIELD_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT };
-enum { STREAM_STDOUT = 1, STREAM_STDERR, STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES };
+enum { FIELD_LIBRARY, FIELD_CODE, FIELD_INPUT, FIELD_RUN_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT };
+
+// A round is one write to STREAM_CALL for each call (the tool's name, a line break, the arguments) and then one to
+// STREAM_WAIT. If that returns, the field after the last artifact lists [id, status, reason] for each call, and the
+// fields after that are the results. A file is one write to STREAM_FILE_NAME and then one to STREAM_FILE.
+enum { STREAM_STDOUT = 1, STREAM_STDERR, STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES, STREAM_CALL, STREAM_WAIT, STREAM_FILE_NAME, STREAM_FILE };
+
 enum { TIME_WALL, TIME_ELAPSED, TIME_REMAINING };
 enum { STATUS_OK, STATUS_EXCEPTION, STATUS_MEMORY, STATUS_BROKEN };
 

@@ -1,7 +1,7 @@
 // Timers, crypto, and the life of one call. The numbers are those of common/host.h.
 
-const [FIELD_CODE, FIELD_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT] = [1, 2, 3, 4];
-const [STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES] = [3, 4, 5];
+const [FIELD_CODE, FIELD_INPUT, FIELD_RUN_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT] = [1, 2, 3, 4, 5];
+const [STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES, STREAM_FILE_NAME, STREAM_FILE] = [3, 4, 5, 8, 9];
 const [TIME_WALL, TIME_ELAPSED, TIME_REMAINING] = [0, 1, 2];
 const [STATUS_OK, STATUS_EXCEPTION, STATUS_MEMORY, STATUS_BROKEN] = [0, 1, 2, 3];
 
@@ -58,12 +58,19 @@ const timerSetter = (repeats) => (callback, delay, ...values) => {
 const setTimeout = timerSetter(false);
 const clearTimeout = (id) => void timers.delete(id);
 
-// runTimer waits for the next timer and runs it, and returns false if there is none to wait for.
-function runTimer(haveResult) {
-  let timer;
-  do timer = queue.pop();
-  while (timer && !timers.has(timer.id));
-  if (!timer) return false;
+// advance runs the next timer or round, and returns false if there is nothing to wait for.
+// A round goes before a timer that is not yet due, so a call that is slow never loses a race to a timeout.
+function advance(haveResult) {
+  while (queue.length && !timers.has(queue.at(-1).id)) queue.pop();
+  if (unsent.length && !(queue.at(-1)?.due <= taskTime) && waitsForCall()) {
+    runRound(haveResult, () => (taskTime = performance.now()));
+    return true;
+  }
+  return queue.length > 0 && runTimer(queue.pop(), haveResult);
+}
+
+// runTimer waits for a timer and runs it, or returns false.
+function runTimer(timer, haveResult) {
   const wait = timer.notBefore - performance.now();
   // The loser of a Promise.race against a long timeout must not cost a finished call its result.
   if (haveResult && !timer.repeats && wait > host.clock(TIME_REMAINING) - 50) {
@@ -71,18 +78,26 @@ function runTimer(haveResult) {
     return false;
   }
   if (wait > 0) host.sleep(wait);
-  taskTime = timer.due;
+  taskTime = Math.max(taskTime, timer.due);
   if (timer.repeats) schedule(timer);
   else timers.delete(timer.id);
   timer.callback.apply(undefined, timer.values);
   return true;
 }
 
+function save(name, data) {
+  if (typeof name !== "string" || !(typeof data === "string" || isBinary(data))) {
+    throw new TypeError('save takes a name, and text or bytes; write: save("report.json", JSON.stringify(value))');
+  }
+  host.write(STREAM_FILE_NAME, name);
+  host.write(STREAM_FILE, typeof data === "string" ? data.toWellFormed() : asBytes(data));
+}
+
 provide(globalThis, {
-  performance, crypto, setTimeout, clearTimeout, self: globalThis, global: globalThis,
+  save, performance, crypto, setTimeout, clearTimeout, self: globalThis, global: globalThis,
   setInterval: timerSetter(true), clearInterval: clearTimeout,
   setImmediate: (callback, ...values) => setTimeout(callback, 0, ...values), clearImmediate: clearTimeout,
-  input: null, secrets: null, artifacts: null,
+  input: null, run_input: null, secrets: null, artifacts: null,
 });
 
 const unhandled = new Map();
@@ -93,13 +108,17 @@ function evaluate(source) {
   let done = false;
   let result;
   (async () => {
-    result = await (await host.evaluate(source))?.value;
+    const last = (await host.evaluate(source))?.value;
+    // A loop's value is that of its last statement, so awaiting it would send all the calls that the loop forgot.
+    if (unsent.length && PendingCall.callOf(last)) refuseForgotten(last);
+    result = await last;
     done = true;
   })();
   do {
     host.runJobs();
     if (unhandled.size) throw unhandled.values().next().value;
-  } while (runTimer(done));
+  } while (advance(done));
+  if (unsent.length) refuseForgotten();
   if (!done) throw new Error("the code awaits a promise that nothing can ever settle");
   return result;
 }
@@ -111,6 +130,7 @@ const ADVICE = [
   [/^Buffer is not defined/, "Use Uint8Array with TextEncoder, TextDecoder, toBase64 and toHex, or atob and btoa."],
   [/^Intl is not defined/, "Use toFixed and toISOString, or Python's format(), datetime and zoneinfo."],
   [/^(process|Deno|Bun|fs|window|document) is not defined/, "This is neither Node nor a browser: read the globals input, secrets and artifacts, and end with the result."],
+  [/^tools is not defined/, "This code has no tools to call: call the tool yourself, and pass its result as input or an artifact."],
   [/^print is not defined/, "Use console.log."],
 ];
 
@@ -132,7 +152,8 @@ host.fail = (error) => {
     message += `\nCaused by ${inspect(cause)}`;
   }
   const line = error.name === "SyntaxError" ? code.split("\n")[/<code>:(\d+)/.exec(message)?.[1] - 1] : "";
-  const advice = /^\s*(import|export)\b/.test(line) ? NO_MODULES : ADVICE.find(([pattern]) => pattern.test(error.message))?.[1];
+  const withTools = firstAnswerField && /^(fetch|XMLHttpRequest|axios) is not defined/.test(error.message);
+  const advice = withTools ? "Code has no network: write await tools.NAME({...})." : /^\s*(import|export)\b/.test(line) ? NO_MODULES : ADVICE.find(([pattern]) => pattern.test(error.message))?.[1];
   host.write(STREAM_MESSAGE, advice ? `${message}\n${advice}` : message);
   const noMemory = /^(InternalError|RangeError|SyntaxError): (out of memory|string too long|invalid string length)/.test(message);
   return noMemory ? STATUS_MEMORY : STATUS_EXCEPTION;
@@ -151,10 +172,12 @@ function writeBinary(result) {
 
 host.run = () => {
   code = host.read(FIELD_CODE, true);
-  const { secrets = {}, artifacts = [] } = parse(host.read(FIELD_INDEX, true));
+  const { secrets = {}, artifacts = [], tools } = parse(host.read(FIELD_INDEX, true));
   globalThis.input = fromJSON(host.read(FIELD_INPUT, true));
+  globalThis.run_input = fromJSON(host.read(FIELD_RUN_INPUT, true));
   globalThis.secrets = secrets;
   globalThis.artifacts = Object.fromEntries(artifacts.map(({ name, text }, i) => [name, host.read(FIELD_FIRST_ARTIFACT + i, text)]));
+  if (tools) provideTools(tools, FIELD_FIRST_ARTIFACT + artifacts.length);
   const result = evaluate(code);
   if (typeof result === "object" && isBinary(result)) writeBinary(result);
   else host.write(STREAM_RESULT, toJSON(result) ?? "null");

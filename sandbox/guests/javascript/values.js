@@ -58,12 +58,16 @@ function describeError(error) {
   return [`${error.name}: ${error.message}`, ...frames].join("\n");
 }
 
+// The text to show for each object that throws when it is read.
+const placeholders = new WeakMap();
+
 // inspect shows a value as Node does, but on one line and to any depth.
 function inspect(value, parents = []) {
   if (typeof value === "string") return value.includes("'") ? stringify(value) : `'${stringify(value).slice(1, -1).replaceAll('\\"', '"')}'`;
   if (typeof value === "bigint") return `${value}n`;
   if (typeof value === "function") return value.name ? `[Function: ${value.name}]` : "[Function (anonymous)]";
   if (typeof value !== "object" || value === null) return Object.is(value, -0) ? "-0" : String(value);
+  if (placeholders.has(value)) return placeholders.get(value);
   if (parents.includes(value)) return "[Circular]";
   if (value instanceof Date) return value.toJSON() ?? "Invalid Date";
   if (value instanceof Error) return parents.length ? `[${value.name}: ${value.message}]` : describeError(value);

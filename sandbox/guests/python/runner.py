@@ -3,75 +3,40 @@
 import _locale
 import ast
 import asyncio
-import base64
-import dataclasses
-import datetime
-import decimal
-import enum
+import builtins
 import errno
 import gc
 import importlib
 import inspect
-import json
 import linecache
 import locale
-import math
 import random
 import re
-import selectors
 import sys
 import textwrap
-import time
 import traceback
 import types
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import _calls
 import _host  # type: ignore[import-not-found]
+from _loop import reset_event_loop
+from _values import BINARY, contiguous, decode, to_json, to_utf8
 
 # The numbers of common/host.h.
-FIELD_CODE, FIELD_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT = 1, 2, 3, 4
-STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES = 3, 4, 5
-STATUS_OK, STATUS_EXCEPTION, STATUS_MEMORY = 0, 1, 2
+FIELD_CODE, FIELD_INPUT, FIELD_RUN_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT = 1, 2, 3, 4, 5
+STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES, STREAM_FILE_NAME, STREAM_FILE = 3, 4, 5, 8, 9
+STATUS_OK, STATUS_EXCEPTION, STATUS_MEMORY, STATUS_BROKEN = 0, 1, 2, 3
 
 FILENAME = "<code>"
 RESULT = "<result>"  # a global that no program can name
-BINARY = (bytes, bytearray, memoryview)
 
 # Already imported in every call, at no cost to those that do not use them.
 PRELOADED = """bisect calendar collections copy csv encodings.ascii encodings.cp1252 encodings.latin_1 encodings.utf_8_sig
     fractions functools hashlib heapq hmac io itertools operator pathlib sqlite3 statistics string _strptime
     tempfile unicodedata urllib.parse uuid zlib zoneinfo"""
-
-
-class Clock(selectors.SelectSelector):
-    """A selector for a world where only time can pass."""
-
-    def select(self, timeout: float | None = None) -> list[Any]:
-        if timeout is None:
-            raise RuntimeError("the code awaits something that can never happen")
-        time.sleep(max(timeout, 0))
-        return []
-
-
-class EventLoop(asyncio.SelectorEventLoop):
-    """A loop without the sockets that would let threads and signals wake it."""
-
-    def __init__(self) -> None:
-        super().__init__(Clock())
-
-    def _make_self_pipe(self) -> None: ...
-    def _close_self_pipe(self) -> None: ...
-    def _write_to_self(self) -> None: ...
-
-
-class EventLoopPolicy(asyncio.events.BaseDefaultEventLoopPolicy):
-    _loop_factory = EventLoop
-
-
-def reset_event_loop() -> None:
-    asyncio.set_event_loop_policy(EventLoopPolicy())  # type: ignore[abstract]  # there are no child processes to watch
 
 
 def set_locale(category: int, name: str | None = None) -> str:
@@ -167,70 +132,17 @@ def evaluate(source: str, scope: dict[str, Any]) -> Any:
         if waiting := eval(code, scope):
             asyncio.run(waiting)
         value = scope.pop(RESULT, None)
+    if type(value) is _calls.PendingCall:
+        _calls.refuse_forgotten(value)  # or awaiting the last call would send those before it
+        return asyncio.run(value)
     return asyncio.run(value) if isinstance(value, types.CoroutineType) else value
 
 
-def contiguous(data: bytes | bytearray | memoryview) -> memoryview:
-    """Returns data in one piece, which takes a copy only for a view with a step."""
-    view = memoryview(data)
-    return view if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
-
-
-def readable(value: Any) -> Any:
-    """Returns value in the types that JSON has."""
-    if type(value) in (str, int, bool, types.NoneType):
-        return value
-    match value:
-        case enum.Enum():
-            return readable(value.value)
-        case float() if not math.isfinite(value):
-            return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-        case str() | int() | float():
-            return value
-        case list() | tuple():
-            return [readable(item) for item in value]
-        case Mapping():
-            pairs = [[readable(key), readable(item)] for key, item in value.items()]
-            result = {key if isinstance(key, str) else encode(key): item for key, item in pairs}
-            return result if len(result) == len(pairs) else pairs
-        case datetime.date() | datetime.time():
-            return value.isoformat()
-        case decimal.Decimal():
-            return format(value, "f") if value.is_finite() and abs(value.adjusted()) < 100 else str(value)
-        case bytes() | bytearray() | memoryview():
-            data = contiguous(value)
-            try:
-                return str(data, "utf-8")
-            except UnicodeDecodeError:
-                return "base64:" + base64.b64encode(data).decode()
-        case set() | frozenset():
-            try:
-                return readable(sorted(value))
-            except TypeError:
-                return readable(sorted(value, key=repr))
-        case BaseException() | type():
-            return repr(value)
-        case _ if dataclasses.is_dataclass(value):
-            return {field.name: readable(getattr(value, field.name)) for field in dataclasses.fields(value)}
-        case Iterable():
-            return [readable(item) for item in value]
-    text = str(value)
-    return readable(vars(value)) if text == object.__repr__(value) and hasattr(value, "__dict__") else text
-
-
-encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-decode = json.JSONDecoder().decode
-
-
-def to_json(value: Any) -> bytes:
-    try:
-        text = encode(readable(value))
-    except RecursionError:
-        raise ValueError("the result contains itself, or is nested too deeply") from None
-    try:
-        return text.encode()
-    except UnicodeEncodeError:  # half of a surrogate pair
-        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+def save(name: str, data: str | bytes | bytearray | memoryview) -> None:
+    if not isinstance(name, str) or not isinstance(data, (str, *BINARY)):
+        raise TypeError('save takes a name, and text or bytes; write: save("report.json", json.dumps(value))')
+    _host.write(STREAM_FILE_NAME, name.encode())
+    _host.write(STREAM_FILE, to_utf8(data) if isinstance(data, str) else contiguous(data))
 
 
 NO_NETWORK = "Code has no network: make the request with a tool, and pass its result as input or an artifact."
@@ -244,6 +156,14 @@ ADVICE = {
 
 
 def advice_for(error: BaseException, files: set[str], line: str) -> str:
+    if isinstance(error, NameError | ModuleNotFoundError) and error.name == "tools":
+        if _calls.first_answer_field:
+            return "The global tools needs no import."
+        return "This code has no tools to call: call the tool yourself, and pass its result as input or an artifact."
+    if isinstance(error, RuntimeError) and re.search("from a running event loop|event loop is already running", str(error)):
+        return "Code that has an await at its top level is already in an event loop; write: await main()"
+    if isinstance(error, SyntaxError) and "outside async function" in str(error):
+        return "Write async def for each function that awaits, and await its calls."
     if isinstance(error, ModuleNotFoundError):
         package = (error.name or "").partition(".")[0]
         known = (advice for names, advice in ADVICE.items() if package in names.split())
@@ -273,7 +193,7 @@ def chain(report: traceback.TracebackException | None) -> Iterator[traceback.Tra
 def describe(error: BaseException) -> str:
     """Returns a traceback that has only the program's own frames."""
     # A runaway recursion can leave millions of frames, of which the first few tell all.
-    limit = 30 if isinstance(error, RecursionError | MemoryError) else None
+    limit = 30 if isinstance(error, RecursionError | MemoryError | SystemError) else None
     report = traceback.TracebackException.from_exception(error, limit=limit, lookup_lines=False)
     files = {frame.filename.rpartition("/")[2] for frame in report.stack}
     for part in chain(report):
@@ -282,17 +202,24 @@ def describe(error: BaseException) -> str:
     if len(text) > 3000:
         text = f"{text[:1500]}\n[...]\n{text[-1500:]}"
     line = report.stack[-1].line if report.stack else None
-    return (text + advice_for(error, files, line or "")).strip()
+    advice = advice_for(error, files, line or "")
+    if advice == NO_NETWORK and _calls.first_answer_field:
+        advice = "Code has no network: write await tools.NAME(...)."
+    return (text + advice).strip()
 
 
 def load_globals(scope: dict[str, Any]) -> None:
     index = decode(_host.read(FIELD_INDEX).decode())
     scope["input"] = decode(_host.read(FIELD_INPUT).decode())
+    scope["run_input"] = decode(_host.read(FIELD_RUN_INPUT).decode())
     scope["secrets"] = index.get("secrets", {})
     scope["artifacts"] = {}
     for field, artifact in enumerate(index.get("artifacts", ()), FIELD_FIRST_ARTIFACT):
         data = _host.read(field)
         scope["artifacts"][artifact["name"]] = data.decode() if artifact["text"] else data
+    if "tools" in index:
+        scope["tools"] = _calls.Tools(index["tools"], FIELD_FIRST_ARTIFACT + len(scope["artifacts"]))
+        scope["asyncio"] = asyncio  # nearly every such program needs it
 
 
 # Given up when the program fails, so that there is room to say where.
@@ -312,6 +239,8 @@ def run() -> int:
             if stop.code not in (None, 0):
                 raise
             value = None
+        if _calls.first_answer_field:
+            _calls.refuse_forgotten()
         if isinstance(value, BINARY):
             _host.write(STREAM_BYTES, contiguous(value))
         _host.write(STREAM_RESULT, to_json(value))
@@ -321,6 +250,8 @@ def run() -> int:
         sys.setrecursionlimit(1000)
         no_memory = isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.ENOMEM))
         _host.write(STREAM_MESSAGE, describe(error).encode(errors="replace"))
+        if isinstance(error, SystemError):  # CPython can lose a MemoryError while it unwinds
+            return STATUS_BROKEN
         return STATUS_MEMORY if no_memory else STATUS_EXCEPTION
     return STATUS_OK
 
@@ -330,6 +261,7 @@ def boot() -> None:
         importlib.import_module(name)
     reset_event_loop()
     locale._setlocale = set_locale  # type: ignore[attr-defined]
+    vars(builtins).update(save=save, ToolError=_calls.ToolError)
     sys.path.append("/tmp")
     warnings.simplefilter("ignore", DeprecationWarning)
 

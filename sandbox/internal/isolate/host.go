@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"io"
 	"time"
 
 	"github.com/tetratelabs/wazero"
@@ -40,6 +41,10 @@ const (
 	streamResult
 	streamMessage
 	streamBytes
+	streamCall
+	streamWait
+	streamFileName
+	streamFile
 )
 
 const (
@@ -52,7 +57,11 @@ const (
 type call struct {
 	Job
 	Exit
-	start time.Time
+	start  time.Time
+	replay *replayState // nil with the real clock
+
+	fileName  string
+	fileBytes int
 }
 
 type callKey struct{}
@@ -112,22 +121,34 @@ func (c *call) tick(_ context.Context, _ api.Memory, stack []uint64) error {
 
 // clock(id) returns nanoseconds.
 func (c *call) clock(_ context.Context, _ api.Memory, stack []uint64) error {
+	now := time.Now()
+	elapsed, remaining := now.Sub(c.start), c.Timeout-now.Sub(c.start)
+	if c.replay != nil {
+		now, elapsed, remaining = c.replayedTime()
+	}
 	switch uint32(stack[0]) {
 	case clockWall:
-		stack[0] = uint64(time.Now().UnixNano())
+		stack[0] = uint64(now.UnixNano())
 	case clockElapsed:
-		stack[0] = uint64(time.Since(c.start))
+		stack[0] = uint64(elapsed)
 	case clockRemaining:
-		stack[0] = uint64(c.remaining())
+		stack[0] = uint64(remaining)
 	default:
 		return errBadRequest
 	}
 	return nil
 }
 
-// sleep(nanoseconds) waits, but not past the deadline.
+// sleep(nanoseconds) waits, but not past the deadline, and not where an earlier instance already has.
 func (c *call) sleep(ctx context.Context, _ api.Memory, stack []uint64) error {
-	timer := time.NewTimer(min(time.Duration(stack[0]), c.remaining()))
+	wait := max(time.Duration(stack[0]), 0)
+	if c.replay != nil {
+		c.replay.elapsed += wait
+	}
+	if c.replaying() {
+		return nil
+	}
+	timer := time.NewTimer(min(wait, c.remaining()))
 	defer timer.Stop()
 	select {
 	case <-timer.C:
@@ -142,7 +163,11 @@ func (c *call) random(_ context.Context, mem api.Memory, stack []uint64) error {
 	if !ok || len(buf) > maxRandom {
 		return errBadRequest
 	}
-	_, err := rand.Read(buf)
+	source := rand.Reader
+	if c.replay != nil {
+		source = c.replay.source
+	}
+	_, err := io.ReadFull(source, buf)
 	return err
 }
 
@@ -167,7 +192,7 @@ func (c *call) read(_ context.Context, mem api.Memory, stack []uint64) error {
 	return nil
 }
 
-// write(stream, address, length) appends to a part of the outcome.
+// write(stream, address, length) adds to a part of the outcome.
 func (c *call) write(_ context.Context, mem api.Memory, stack []uint64) error {
 	data, ok := mem.Read(uint32(stack[1]), uint32(stack[2]))
 	if !ok {
@@ -187,6 +212,14 @@ func (c *call) write(_ context.Context, mem api.Memory, stack []uint64) error {
 			c.Bytes = []byte{}
 		}
 		return appendUpTo(&c.Bytes, data, MaxResult, ErrResultLimit)
+	case streamCall:
+		return c.addCall(data)
+	case streamWait:
+		return c.endRound()
+	case streamFileName:
+		return c.nameFile(data)
+	case streamFile:
+		return c.saveFile(data)
 	}
 	return errBadRequest
 }

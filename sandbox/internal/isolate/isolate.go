@@ -59,7 +59,8 @@ func (m *Module) Close() error {
 type Job struct {
 	Fields  [][]byte // data that the guest may read, by index
 	Timeout time.Duration
-	Memory  int // the ceiling in bytes, the image included
+	Memory  int     // the ceiling in bytes, the image included
+	Replay  *Replay // nil for the real clock and real randomness
 }
 
 // An Exit is what one instance left. Its bytes and its status are the guest's word.
@@ -67,6 +68,10 @@ type Exit struct {
 	Stdout, Stderr, Result, Message []byte
 
 	Bytes []byte // a binary result; nil unless the guest wrote one, however short
+	Files []File
+
+	Rounds int      // how many of a Replay's rounds it was given
+	Calls  [][]byte // what it asked for after those
 
 	Status        uint32 // what the export returned
 	Stopped       error  // or why it did not return: one of this package's errors, or a trap
@@ -94,7 +99,7 @@ func (m *Module) Snapshot(ctx context.Context, data []byte, job Job) ([]byte, er
 }
 
 func (m *Module) invoke(ctx context.Context, image *memory.Image, job Job, export string, after func(api.Memory)) (Exit, error) {
-	c := &call{Job: job, start: time.Now()}
+	c := &call{Job: job, start: time.Now(), replay: newReplayState(job)}
 	if job.Memory < image.Size() {
 		return Exit{}, fmt.Errorf("the interpreter needs %d bytes of memory, and the ceiling is %d", image.Size(), job.Memory)
 	}
