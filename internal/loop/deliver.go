@@ -54,7 +54,11 @@ func (t *Tasks) deliver(ctx context.Context, task statemachine.Task) error {
 		if err != nil {
 			return err
 		}
-		message.Asked = run.BatchOf(calls, turn).Record(r.ID, r.BaseURL)
+		batch := run.BatchOf(calls, calls[slices.IndexFunc(calls, func(c *run.Call) bool { return c.ID == message.Call })])
+		message.Asked, message.InBatch = batch.Record(r.ID, r.BaseURL), map[string]bool{}
+		for _, c := range batch {
+			message.InBatch[c.ID] = true
+		}
 	}
 
 	sender := notify.Sender{Network: t.Network, Secrets: secret.NewVault(t.Secrets)}

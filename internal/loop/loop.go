@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cordon/cordon/egress"
+	"github.com/cordon/cordon/internal/core/gate"
 	"github.com/cordon/cordon/internal/core/ledger"
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/core/secret"
@@ -66,6 +67,10 @@ func (t *Tasks) Handle(ctx context.Context, task statemachine.Task) (any, error)
 		return nil, t.Sweep(ctx)
 	}
 	return t.format1(ctx, task)
+}
+
+func (t *Tasks) gate() *gate.Gate {
+	return &gate.Gate{Ledger: t.Ledger, Kinds: t.Kinds, Network: t.Network}
 }
 
 func (t *Tasks) sleep(ctx context.Context, d time.Duration) error {

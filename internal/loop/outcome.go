@@ -88,6 +88,12 @@ func (s *sender) keep(ctx context.Context, o tool.Outcome) (kept run.Receipt, er
 		}
 		result.Attachments = append(result.Attachments, run.Artifact{Value: value, MediaType: a.MediaType, Form: run.BytesForm})
 	}
+	for _, f := range o.Files {
+		file, err := s.Ledger.SaveFile(ctx, s.head.ID, f.Name, f.Data)
+		if result.Files = append(result.Files, file); err != nil {
+			return kept, err
+		}
+	}
 	return kept, s.keepMembers(ctx, o, result)
 }
 
@@ -98,12 +104,15 @@ func (s *sender) withinQuota(harmless bool, o tool.Outcome) tool.Outcome {
 	for _, a := range o.Attachments {
 		size += len(a.Data)
 	}
+	for _, f := range o.Files {
+		size += len(f.Data)
+	}
 	if o.Artifact != nil {
 		size += len(o.Artifact.Data)
 	}
 	if problem := s.head.CheckRoom(size, int(s.kept.Add(int64(size)))-size); problem != nil {
 		s.kept.Add(-int64(size))
-		o.Result, o.Artifact, o.Attachments = json.RawMessage("{}"), nil, nil
+		o.Result, o.Artifact, o.Attachments, o.Files = json.RawMessage("{}"), nil, nil, nil
 		if o.Reason = strings.TrimSpace("The result was not kept: " + problem.Error() + ". " + o.Reason); harmless {
 			o.Status = tool.Failed
 		}

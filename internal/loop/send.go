@@ -69,7 +69,7 @@ func (t *Tasks) send(ctx context.Context, task statemachine.Task) (statemachine.
 		case ready[0].Effect == tool.None:
 			var staged bool
 			if staged, err = s.stageCode(ctx, &ready[0]); staged {
-				return statemachine.Sent{Next: statemachine.NextCode, Call: ready[0].ID}, err
+				return statemachine.Sent{Next: statemachine.NextCode, Call: jobKey(&ready[0])}, err
 			}
 		case !s.hasTimeFor(&ready[0]):
 			return statemachine.Sent{Next: statemachine.NextSend}, nil

@@ -63,8 +63,7 @@ func (t *Tasks) admit(ctx context.Context, r *run.Run, setup *run.Setup, drafts 
 	if len(drafts) == 0 {
 		return nil, nil
 	}
-	g := gate.Gate{Ledger: t.Ledger, Kinds: t.Kinds, Network: t.Network}
-	return g.Admit(ctx, gate.Origin{Run: r, Setup: setup, Turn: r.Turn + 1}, drafts)
+	return t.gate().Admit(ctx, gate.Origin{Run: r, Setup: setup, Turn: r.Turn + 1}, drafts)
 }
 
 // modelTurn asks the model, admits its calls, and returns the change that stores all that.

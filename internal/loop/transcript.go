@@ -4,10 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/provider"
 )
@@ -33,11 +31,14 @@ func (t *Tasks) conversation(ctx context.Context, state *run.State, setup *run.S
 
 	var news []run.Report
 	for i, c := range state.Calls {
+		if c.Parent != "" {
+			continue
+		}
 		var last string
 		if i == len(state.Calls)-1 {
 			last = lastTurnNote(r, r.Turn+1)
 		}
-		news = append(news, report(c, setup, last))
+		news = append(news, report(c, run.CallsOf(state.Calls, c.ID), setup, last))
 	}
 
 	for i, exchange := range exchanges[:r.Turn] {
@@ -56,15 +57,17 @@ func (t *Tasks) conversation(ctx context.Context, state *run.State, setup *run.S
 
 // report puts a call's outcome in words for the model. What a tool said stays
 // inside "result", so it cannot pass for the runtime's own status.
-func report(c *run.Call, setup *run.Setup, lastNote string) run.Report {
+func report(c *run.Call, made []*run.Call, setup *run.Setup, lastNote string) run.Report {
 	said := struct {
-		ID     string          `json:"id"`
-		Status run.CallStatus  `json:"status"`
-		Error  string          `json:"error,omitempty"`
-		Note   string          `json:"note,omitempty"`
-		Sent   any             `json:"sent,omitempty"`
-		Result json.RawMessage `json:"result,omitempty"`
-	}{ID: c.ID, Status: c.Status, Result: c.Result.Shown}
+		ID     string           `json:"id"`
+		Status run.CallStatus   `json:"status"`
+		Error  string           `json:"error,omitempty"`
+		Note   string           `json:"note,omitempty"`
+		Sent   any              `json:"sent,omitempty"`
+		Calls  *tally           `json:"calls_made,omitempty"`
+		Files  []run.FileRecord `json:"files_saved,omitempty"`
+		Result json.RawMessage  `json:"result,omitempty"`
+	}{ID: c.ID, Status: c.Status, Calls: tallyOf(made), Files: run.FileRecords(c.Result.Files), Result: c.Result.Shown}
 
 	var notes []string
 	isError := c.Status != run.CallSucceeded && c.Status != run.CallPreviewed
@@ -99,7 +102,7 @@ func report(c *run.Call, setup *run.Setup, lastNote string) run.Report {
 
 // largeAdvice offers only what this agent can do.
 func largeAdvice(setup *run.Setup, id string) string {
-	if slices.ContainsFunc(setup.Agent.Tools, func(t agent.Tool) bool { return t.Type == agent.CodeExecution }) {
+	if setup.Agent.RunsCode() {
 		return fmt.Sprintf(`Code that lists "%s" in artifacts reads all of it as artifacts["%[1]s"].`, id)
 	}
 	return fmt.Sprintf("You cannot read the rest. Ask for less, such as a smaller page or fewer fields: up to %d KB is shown whole.", run.MaxInline>>10)

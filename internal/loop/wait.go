@@ -18,5 +18,8 @@ func (t *Tasks) wait(ctx context.Context, task statemachine.Task) error {
 	if err != nil {
 		return err
 	}
+	if r.Rounds > 0 {
+		t.startDeliveries(ctx, r) // a round's: the send task starts no executions
+	}
 	return engine.WakeDue(ctx, t.Engine, t.Ledger, task.Run)
 }

@@ -78,7 +78,7 @@ type Input struct {
 	// Network is for the guard's pure checks. Its Hosts are empty.
 	Network egress.Policy
 
-	// Artifact returns the artifact of a call from an earlier turn.
+	// Artifact returns that of a call that has ended, or the run's file of that name.
 	Artifact func(id string) (Artifact, error)
 }
 
@@ -123,6 +123,12 @@ type Artifact struct {
 	ValidJSON bool `json:"-"`
 }
 
+// File is named data.
+type File struct {
+	Name string `json:"name"`
+	Data []byte `json:"data"`
+}
+
 // Status is how a Send ended.
 type Status string
 
@@ -155,6 +161,9 @@ type Outcome struct {
 
 	// Attachments, such as screenshots, are kept on the run for people.
 	Attachments []Artifact `json:"attachments,omitempty"`
+
+	// Files are those that code saved.
+	Files []File `json:"files,omitempty"`
 
 	// Addresses are the IP:PORT pairs that connections were pinned to.
 	Addresses []string `json:"addresses,omitempty"`

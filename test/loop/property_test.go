@@ -140,7 +140,7 @@ func (g *game) decideSome(r *run.Record, turn int, waiting []*modelled) {
 		if decision == run.Approve {
 			answer.Except = g.some(waiting)
 		}
-		_, err := g.service.Decide(ctx, admin, run.BatchID(r.ID, turn), answer)
+		_, err := g.service.Decide(ctx, admin, (&run.Call{Turn: turn}).BatchID(r.ID), answer)
 		g.check(err)
 		for _, c := range waiting {
 			if c.answer = decision; slices.Contains(answer.Except, c.id) {

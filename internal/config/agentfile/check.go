@@ -65,6 +65,11 @@ func checkAgent(at place, a *agent.Agent) {
 	for i := range a.Tools {
 		checkTool(at.key("tools").entry(i), &a.Tools[i], names, a.Safe())
 	}
+	for i, t := range a.Tools {
+		if t.Type == agent.CodeExecution {
+			checkCallable(at.key("tools").entry(i).key("tools"), t.Tools, a)
+		}
+	}
 	checkApprovals(at.key("approvals"), &a.Approvals)
 	for i := range a.Webhooks {
 		checkWebhook(at.key("webhooks").entry(i), &a.Webhooks[i])

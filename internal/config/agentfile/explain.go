@@ -121,6 +121,9 @@ func (e *explanation) tool(t *agent.Tool) {
 	case agent.CodeExecution:
 		e.line("Runs the model's code in a sandbox with no network and no host files, without approval.")
 		e.line("JavaScript gets %s and %d MB; Python gets %s and %d MB.", t.JavaScript.Timeout, t.JavaScript.MemoryMB, t.Python.Timeout, t.Python.MemoryMB)
+		if len(t.Tools) > 0 {
+			e.line("The code may call %s. Each such call is judged, approved and recorded as the model's own would be.", join(t.Tools, "and"))
+		}
 		for _, name := range t.Secrets.Names {
 			e.secrets = append(e.secrets, name+" is given to the model's code, which CAN reveal it to the model.")
 		}

@@ -29,7 +29,7 @@ const (
 
 // toolKeys has the keys that each type enforces, beside type, name and description.
 var toolKeys = map[string]string{
-	agent.CodeExecution: "secrets javascript python",
+	agent.CodeExecution: "secrets tools javascript python",
 	agent.APICall:       "base_url hosts headers auth idempotency_header approval rules success timeout concurrency",
 	agent.Connector:     "openapi base_url operations fixed read_only writes headers auth idempotency_header approval rules success timeout concurrency",
 	agent.MCP:           "url tools fixed read_only headers auth approval rules success timeout concurrency",
@@ -91,6 +91,17 @@ func checkCode(at place, t *agent.Tool) {
 	}
 	checkLimits(at.key("javascript"), &t.JavaScript, sandbox.JavaScript.Limits())
 	checkLimits(at.key("python"), &t.Python, sandbox.Python.Limits())
+}
+
+// checkCallable checks the entries that code may call.
+func checkCallable(at place, names []string, a *agent.Agent) {
+	for i, name := range names {
+		if entry, ok := a.Tool(name); !ok {
+			at.entry(i).errorf("%s is not the name of one of this agent's tools: list entries by their name", quote(name))
+		} else if entry.Type == agent.CodeExecution {
+			at.entry(i).errorf("code cannot call code: remove %s", quote(name))
+		}
+	}
 }
 
 func checkLimits(at place, l *agent.Limits, bounds sandbox.Limits) {

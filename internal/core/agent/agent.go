@@ -7,6 +7,7 @@ package agent
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"time"
 )
 
@@ -36,6 +37,11 @@ const DefaultMaxCalls = 1000
 
 // CallLimit is how many calls a run may make.
 func (a *Agent) CallLimit() int { return cmp.Or(a.MaxCalls, DefaultMaxCalls) }
+
+// RunsCode reports whether the agent has a tool of type code_execution.
+func (a *Agent) RunsCode() bool {
+	return slices.ContainsFunc(a.Tools, func(t Tool) bool { return t.Type == CodeExecution })
+}
 
 // Tool returns the entry of that name.
 func (a *Agent) Tool(name string) (Tool, bool) {

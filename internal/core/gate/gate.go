@@ -1,5 +1,5 @@
 // Package gate is the one way in for calls, whether they come from a model's
-// reply, a plan or an approver's edit. It turns each into its final request, once,
+// reply, a program, a plan or an approver's edit. It turns each into its final request, once,
 // and puts that to the rules.
 //
 // It reads and evaluates, and changes no run: its caller commits what it returns.

@@ -109,7 +109,7 @@ func (b *bench) commit(calls []*run.Call, decision run.Decision) {
 	var err error
 	b.Origin.Run, err = b.Ledger.Update(b.Context(), b.Origin.Run.ID, func(s *run.State) error {
 		s.AddTurn(calls)
-		return s.DecideBatch(s.Batch(b.Turn), run.Answer{Decision: decision}, nil)
+		return s.DecideBatch(run.BatchOf(s.Calls, &run.Call{Turn: b.Turn}), run.Answer{Decision: decision}, nil)
 	})
 	b.check(err)
 	b.Turn++

@@ -99,7 +99,7 @@ func (a *admission) request(ctx context.Context, c *run.Call, arguments []byte) 
 		Spec: spec, Definition: def, Arguments: arguments, Network: a.Network,
 		Key: a.Run.ID + "-" + c.ID, SecretOrigin: a.Setup.SecretOrigins[spec.Name],
 		Artifact: func(id string) (artifact tool.Artifact, problem error) {
-			artifact, problem, err = a.artifact(ctx, id, c.Turn)
+			artifact, problem, err = a.artifact(ctx, id)
 			loaded = artifact.Data
 			return artifact, errors.Join(problem, err)
 		},
@@ -141,10 +141,7 @@ func checkArguments(def tool.Definition, arguments []byte) error {
 	return checkNames(arguments)
 }
 
-func (a *admission) artifact(ctx context.Context, id string, before int) (artifact tool.Artifact, problem, err error) {
-	if turn, _, _ := run.ParseArtifactID(id); turn == 0 || turn >= before {
-		return artifact, fmt.Errorf("%q is not the id of a call from an earlier turn: use an id that a result gave you, such as t1c1", text.Cut(id, 80)), nil
-	}
+func (a *admission) artifact(ctx context.Context, id string) (artifact tool.Artifact, problem, err error) {
 	stored, problem, err := a.Ledger.Artifact(ctx, a.Run.ID, id)
 	if stored == nil {
 		return artifact, problem, err

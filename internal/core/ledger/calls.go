@@ -105,6 +105,9 @@ func (l *Ledger) turnCalls(ctx context.Context, r *run.Run, turn int) (calls []*
 			}
 		}
 	}
+	if r.Rounds > 0 { // a round is stored after the calls that it goes before
+		slices.SortFunc(calls, func(a, b *run.Call) int { return run.CompareCallIDs(a.ID, b.ID) })
+	}
 	return calls, whole && (latest == r.Changes || turn != r.Turn && turn != AllTurns), nil
 }
 

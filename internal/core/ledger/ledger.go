@@ -149,6 +149,13 @@ func (l *Ledger) SaveArtifact(ctx context.Context, runID string, data []byte, fo
 	return l.save(ctx, "artifacts/"+runID, data, form)
 }
 
+// SaveFile stores one of a run's files.
+func (l *Ledger) SaveFile(ctx context.Context, runID, name string, data []byte) (run.Artifact, error) {
+	form := run.TextOrBytes(data)
+	value, err := l.SaveArtifact(ctx, runID, data, form)
+	return run.Artifact{Value: value, MediaType: run.FileType(name, form), Field: name, Form: form}, err
+}
+
 func (l *Ledger) save(ctx context.Context, folder string, data []byte, form run.Form) (run.Value, error) {
 	v := run.NewValue(data, form)
 	if v.Size <= run.MaxInline {

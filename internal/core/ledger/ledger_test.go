@@ -139,7 +139,7 @@ func addWrites(n int) func(*run.State) {
 }
 
 func approveAllBut(except ...string) func(*run.State) {
-	return func(s *run.State) { _ = s.DecideBatch(s.Batch(s.Run.Turn), run.Answer{Decision: run.Approve}, except) }
+	return func(s *run.State) { _ = s.DecideBatch(run.BatchOf(s.Calls, &run.Call{Turn: s.Run.Turn}), run.Answer{Decision: run.Approve}, except) }
 }
 
 // sendNext claims the next call, and reports that outcome and a session.
@@ -321,7 +321,7 @@ func changeAtRandom(s *run.State, kind, choice int) error {
 	case 2:
 		s.Rejudge(c, run.Verdict{Ruling: run.Deny})
 	case 3:
-		return s.DecideBatch(s.Batch(s.Run.Turn), run.Answer{Decision: run.Approve}, []string{c.ID})
+		return s.DecideBatch(run.BatchOf(s.Calls, &run.Call{Turn: s.Run.Turn}), run.Answer{Decision: run.Approve}, []string{c.ID})
 	case 4:
 		s.Refuse(c, run.CallSkipped, "")
 		return errors.New("thought better of it")

@@ -35,13 +35,40 @@ func (l *Ledger) Setup(ctx context.Context, id string) (*run.Setup, error) {
 	return decodeShared[run.Setup](ctx, l, item)
 }
 
-// Artifact returns what an id such as t1c1 names, or else the problem in words for the model.
+// Files returns a run's files as they now stand.
+func (l *Ledger) Files(ctx context.Context, runID string) ([]run.Artifact, error) {
+	setup, err := l.Setup(ctx, runID)
+	if err != nil {
+		return nil, err
+	}
+	calls, err := l.Calls(ctx, runID, AllTurns)
+	return run.Files(setup, calls), err
+}
+
+func (l *Ledger) file(ctx context.Context, runID, name string) (_ *run.Artifact, problem, err error) {
+	files, err := l.Files(ctx, runID)
+	var names []string
+	for _, f := range files {
+		if names = append(names, f.Field); f.Field == name {
+			return &f, nil, nil
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return nil, fmt.Errorf("%.80q is neither a call's id, such as t1c1, nor one of the run's files, which are %.80q", name, names[:min(len(names), 20)]), nil
+}
+
+// Artifact returns what a file's name or an id such as t1c1 stands for, or else the problem in words for the model.
 func (l *Ledger) Artifact(ctx context.Context, runID, id string) (artifact *run.Artifact, problem, err error) {
-	_, callID, field := run.ParseArtifactID(id)
+	turn, callID, field := run.ParseArtifactID(id)
+	if turn == 0 {
+		return l.file(ctx, runID, id)
+	}
 	c, err := l.Call(ctx, runID, callID)
 	switch {
 	case errors.Is(err, store.ErrNotFound), err == nil && !c.Status.Ended():
-		return nil, fmt.Errorf("%.80q is not an earlier call: use an id that a result gave you", id), nil
+		return nil, fmt.Errorf("%.80q is not a call that has ended: use an id that a result gave you", id), nil
 	case err != nil:
 		return nil, nil, err
 	}
@@ -104,6 +131,7 @@ func (l *Ledger) Record(ctx context.Context, id, linkBase string) (*run.Record, 
 		}
 	}
 	record.Prompt, record.Input, record.OutputJSON = setup.Prompt, run.Shallow(setup.Input), run.Shallow(record.OutputJSON)
+	record.Files = run.FileRecords(run.Files(setup, s.Calls))
 	record.AddCalls(s.Calls, linkBase)
 	return &record, nil
 }

@@ -41,6 +41,9 @@ type Approval struct {
 	// own, if the approver edited it.
 	Digest   string `json:"digest,omitempty"`
 	Replaced string `json:"replaced,omitempty"`
+
+	// Written is a program's own arguments after an edit, since its replay asks for those.
+	Written Value `json:"written,omitzero"`
 }
 
 // Answer is a decision as it arrives.
@@ -89,7 +92,9 @@ func (s *State) ask(c *Call) {
 	c.Approval = &Approval{ExpiresAt: s.Run.ExpiryFrom(s.Now), LinkToken: rand.Text()}
 	s.move(c, CallWaiting)
 	s.emit(Event{Type: EventAsked, Call: c.ID, Digest: c.Digest()})
-	s.announce(agent.ApprovalRequested, c.ID)
+	if c.Parent == "" { // a program can make thousands
+		s.announce(agent.ApprovalRequested, c)
+	}
 }
 
 // Undecided reports whether a person can still decide the call.
@@ -124,7 +129,9 @@ func (s *State) Decide(c *Call, answer Answer) error {
 	}
 
 	if edit := answer.Edit; edit != nil && edit.Digest() != c.Digest() {
-		a.Replaced = c.Digest()
+		if a.Replaced = c.Digest(); c.Parent != "" {
+			a.Written = c.Arguments
+		}
 		s.count(c, -1)
 		c.Prepared, c.Effect = edit.Prepared, edit.Effect
 		s.count(c, 1)

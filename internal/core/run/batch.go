@@ -10,18 +10,15 @@ import (
 // It is not stored: its id, its digest and its link all follow from its calls.
 type Batch []*Call
 
-// BatchOf returns a turn's batch from among calls. It may be empty.
-func BatchOf(calls []*Call, turn int) (b Batch) {
+// BatchOf returns, from among calls, the batch that one came in. It may be empty.
+func BatchOf(calls []*Call, one *Call) (b Batch) {
 	for _, c := range calls {
-		if c.Turn == turn && c.Approval != nil && c.Approval.LinkToken != "" {
+		if c.CameWith(one) && c.Approval != nil && c.Approval.LinkToken != "" {
 			b = append(b, c)
 		}
 	}
 	return b
 }
-
-// Batch returns a turn's batch.
-func (s *State) Batch(turn int) Batch { return BatchOf(s.Calls, turn) }
 
 func (b Batch) hash(of func(*Call) string) string {
 	var parts []string
@@ -33,6 +30,9 @@ func (b Batch) hash(of func(*Call) string) string {
 
 // Digest covers every call's digest, so an edit changes it.
 func (b Batch) Digest() string { return b.hash((*Call).Digest) }
+
+// DigestOf changes if one of calls is edited, or one is added.
+func DigestOf(calls []*Call) string { return Batch(calls).Digest() }
 
 // LinkToken takes every call's own link to work out, so it gives no more than they do.
 func (b Batch) LinkToken() string {
@@ -53,7 +53,7 @@ type BatchRecord struct {
 
 // Record returns the batch as the API shows it. The link is left out unless linkBase is set.
 func (b Batch) Record(run, linkBase string) *BatchRecord {
-	record := &BatchRecord{ID: BatchID(run, b[0].Turn), Digest: b.Digest(), ExpiresAt: b.ExpiresAt(), Calls: []string{}}
+	record := &BatchRecord{ID: b[0].BatchID(run), Digest: b.Digest(), ExpiresAt: b.ExpiresAt(), Calls: []string{}}
 	if linkBase != "" {
 		record.URL = linkBase + "/approve/" + record.ID + "/" + b.LinkToken()
 	}

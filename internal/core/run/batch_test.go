@@ -81,23 +81,23 @@ func TestARefusedBatchDecisionChangesNothing(t *testing.T) {
 		"expired":   {before: func(s *State) { s.Now = s.Now.Add(time.Hour) }},
 		"cancelled": {before: func(s *State) { s.Cancel("admin", "") }},
 		"edited":    {before: func(s *State) { _ = s.Decide(s.Calls[2], Answer{Decision: Approve, Edit: turnOf("W").Calls[0]}) }},
-		"rejected":  {before: func(s *State) { _ = s.DecideBatch(s.Batch(1), Answer{Decision: Reject}, nil) }},
+		"rejected":  {before: func(s *State) { _ = s.DecideBatch(BatchOf(s.Calls, &Call{Turn: 1}), Answer{Decision: Reject}, nil) }},
 		"an exception that is approved already": {
 			before: func(s *State) { _ = s.Decide(s.Calls[2], Answer{Decision: Approve}) }, except: []string{"t1c3"},
 		},
 	} {
 		s := turnOf("WWW")
-		seen := s.Batch(1).Digest()
+		seen := BatchOf(s.Calls, &Call{Turn: 1}).Digest()
 		c.before(s)
 		before := string(JSON(s.Calls))
-		if err := s.DecideBatch(s.Batch(1), Answer{Decision: Approve, Digest: seen}, c.except); !errors.Is(err, ErrTooLate) || string(JSON(s.Calls)) != before {
+		if err := s.DecideBatch(BatchOf(s.Calls, &Call{Turn: 1}), Answer{Decision: Approve, Digest: seen}, c.except); !errors.Is(err, ErrTooLate) || string(JSON(s.Calls)) != before {
 			t.Errorf("%s: got %v, and the calls are %s", name, err, JSON(s.Calls))
 		}
 	}
 }
 
 func TestABatchsLinkTakesEveryCallsLink(t *testing.T) {
-	b := turnOf("WwRW").Batch(1)
+	b := BatchOf(turnOf("WwRW").Calls, &Call{Turn: 1})
 	if len(b) != 3 {
 		t.Fatalf("the batch has %d calls, want those that ask", len(b))
 	}

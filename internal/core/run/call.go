@@ -45,6 +45,14 @@ type Call struct {
 	Status     CallStatus  `json:"status"`
 	Reason     string      `json:"reason,omitempty"`
 
+	// A program's call has the program's id as Parent, and its round, from 1.
+	// Scrubbed says that a secret was taken out of its arguments.
+	Parent   string `json:"parent,omitempty"`
+	Round    int    `json:"round,omitempty"`
+	Scrubbed bool   `json:"scrubbed,omitempty"`
+
+	Program *Program `json:"program,omitempty"`
+
 	Prepared
 	Approval *Approval `json:"approval,omitempty"`
 	Claim    *Claim    `json:"claim,omitempty"`
@@ -67,6 +75,19 @@ type Prepared struct {
 	Fingerprint string         `json:"fingerprint,omitempty"`
 	Idempotent  bool           `json:"idempotent,omitempty"`
 	Verdict     *Verdict       `json:"gate,omitempty"`
+}
+
+// Written is the arguments as the model or the program wrote them, before any edit.
+func (c *Call) Written() Value {
+	if c.Approval != nil && !c.Approval.Written.IsZero() {
+		return c.Approval.Written
+	}
+	return c.Arguments
+}
+
+// CameWith reports whether two calls arrived in one batch.
+func (c *Call) CameWith(other *Call) bool {
+	return c.Turn == other.Turn && c.Parent == other.Parent && c.Round == other.Round
 }
 
 // Digest identifies the prepared request.
@@ -128,6 +149,7 @@ type Result struct {
 	Artifact *Artifact  `json:"artifact,omitempty"`
 	Large    []Artifact `json:"large,omitempty"`
 
+	Files       []Artifact `json:"files,omitempty"` // that code saved
 	Attachments []Artifact `json:"attachments,omitempty"`
 	Addresses   []string   `json:"addresses,omitempty"`
 	Redirects   []string   `json:"redirects,omitempty"`
@@ -156,7 +178,7 @@ func (r *Result) Member(field string) *Artifact {
 
 func (r *Result) size() int {
 	size := r.Envelope.Size
-	for _, a := range slices.Concat(r.Members(), r.Attachments) {
+	for _, a := range slices.Concat(r.Members(), r.Attachments, r.Files) {
 		size += a.Size
 	}
 	return size

@@ -60,7 +60,7 @@ type Delivery struct {
 	Reason    string         `json:"reason,omitempty"` // why the last attempt failed
 }
 
-func (s *State) announce(event, call string) {
+func (s *State) announce(event string, about *Call) {
 	r := s.Run
 	for _, listener := range r.Listeners {
 		wanted := listener.Event
@@ -71,9 +71,12 @@ func (s *State) announce(event, call string) {
 			continue
 		}
 		r.Announced++
-		d := &Delivery{ID: deliveryID(r.ID, r.Announced), Listener: listener, Call: call, CreatedAt: s.Now, Status: DeliveryPending}
+		d := &Delivery{ID: deliveryID(r.ID, r.Announced), Listener: listener, CreatedAt: s.Now, Status: DeliveryPending}
+		if about != nil {
+			d.Call = about.ID
+		}
 		if event == agent.BatchRequested {
-			d.Batch = BatchID(r.ID, r.Turn)
+			d.Batch = about.BatchID(r.ID)
 		}
 		s.Deliveries = append(s.Deliveries, d)
 	}

@@ -45,6 +45,7 @@ type Record struct {
 	// Batch is set while calls wait for a person.
 	Batch *BatchRecord `json:"batch,omitempty"`
 
+	Files      []FileRecord `json:"files,omitempty"`
 	Calls      []CallRecord `json:"calls,omitzero"`
 	Replies    []Turn       `json:"replies,omitempty"`
 	Deliveries []*Delivery  `json:"deliveries,omitempty"`
@@ -54,6 +55,7 @@ type Record struct {
 type CallRecord struct {
 	ID          string             `json:"id"`
 	Turn        int                `json:"turn"`
+	Parent      string             `json:"parent,omitempty"` // the program that made it
 	Tool        string             `json:"tool"`
 	Effect      tool.Effect        `json:"effect"`
 	Status      CallStatus         `json:"status"`
@@ -150,7 +152,7 @@ func (r *Run) Summary() Record {
 // linkBase is set.
 func (c *Call) Record(run, linkBase string) CallRecord {
 	record := CallRecord{
-		ID: c.ID, Turn: c.Turn, Tool: c.Tool, Effect: c.Effect, Status: c.Status, Request: c.Shown, Digest: c.Digest(), Verdict: c.Verdict,
+		ID: c.ID, Turn: c.Turn, Parent: c.Parent, Tool: c.Tool, Effect: c.Effect, Status: c.Status, Request: c.Shown, Digest: c.Digest(), Verdict: c.Verdict,
 		Arguments: c.Arguments.Show(ArgumentsForm(c.Arguments.Inline)), Result: shallowMembers(c.Result.Shown), Reason: c.Reason,
 		Addresses: c.Result.Addresses, Redirects: c.Result.Redirects, StartedAt: c.StartedAt, EndedAt: c.EndedAt, Late: c.Late,
 	}
@@ -192,7 +194,18 @@ func ArgumentsForm(arguments []byte) Form {
 // AddCalls fills in Calls and Batch.
 func (r *Record) AddCalls(calls []*Call, linkBase string) {
 	if i := slices.IndexFunc(calls, func(c *Call) bool { return c.Status == CallWaiting }); i >= 0 {
-		r.Batch = BatchOf(calls, calls[i].Turn).Record(r.ID, linkBase)
+		r.Batch = BatchOf(calls, calls[i]).Record(r.ID, linkBase)
+	}
+	// People read a program before its calls.
+	calls, first := slices.Clone(calls), 0
+	for i, c := range calls {
+		if c.Parent == "" {
+			for first < i && calls[first].Parent != c.ID {
+				first++
+			}
+			copy(calls[first+1:i+1], calls[first:i])
+			calls[first], first = c, i+1
+		}
 	}
 	room := maxRecordValues - len(r.Prompt) - len(r.Input) - len(r.Output) - len(r.OutputJSON)
 	fit := func(value json.RawMessage) json.RawMessage {

@@ -65,6 +65,7 @@ type Run struct {
 	// CallsMade counts against max_calls. Stored is the size of their arguments, requests and results.
 	CallsMade int `json:"calls_made,omitempty"`
 	Stored    int `json:"stored,omitempty"`
+	Rounds    int `json:"rounds,omitempty"` // of all its programs
 
 	// Ending is how the run will end, once that is known, or how it did.
 	Ending *Ending `json:"ending,omitempty"`
@@ -177,6 +178,9 @@ type Setup struct {
 	// Briefing, which has the date and the run's limits.
 	Opening  string `json:"opening"`
 	Briefing string `json:"briefing,omitempty"`
+
+	// Files is those that it was started with.
+	Files []Artifact `json:"files,omitempty"`
 
 	// Except is the writes that an apply leaves out of its plan.
 	Except []string `json:"except,omitempty"`

@@ -1,6 +1,8 @@
 package run
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/cordon/cordon/internal/base/text"
@@ -16,8 +18,9 @@ type State struct {
 	Run *Run
 	Now time.Time
 
-	// Calls is the latest turn's calls in order, after those of an earlier turn
-	// if that was asked for. Calls of earlier turns have all ended.
+	// Calls is the latest turn's calls in the order in which they go, so a program's
+	// own stand before it. Those of an earlier turn come first if that was asked
+	// for, and have all ended.
 	Calls []*Call
 
 	Change
@@ -96,13 +99,25 @@ func (s *State) AddReply(turn Turn, exchange Exchange, calls []*Call) {
 func (s *State) AddTurn(admitted []*Call) {
 	r := s.Run
 	r.Turn, r.Changes, r.CallSaves = r.Turn+1, 0, 0
-	s.Calls, s.ended, s.place = make([]*Call, len(admitted)), 0, nil
+	s.Calls, s.ended, s.place = s.pending(admitted), 0, nil
+	s.admit(s.Calls, admitted)
+}
+
+// pending returns copies that are counted as pending, whatever the gate said.
+func (s *State) pending(admitted []*Call) []*Call {
+	calls := make([]*Call, len(admitted))
 	for i, c := range admitted {
-		s.Calls[i] = new(*c)
-		s.Calls[i].Status = CallPending
-		s.count(s.Calls[i], 1)
+		calls[i] = new(*c)
+		calls[i].Status = CallPending
+		s.count(calls[i], 1)
 	}
-	for i, c := range s.Calls {
+	return calls
+}
+
+// admit takes each of calls where the gate sent its original: to its end, to a person, or on.
+func (s *State) admit(calls, admitted []*Call) {
+	r := s.Run
+	for i, c := range calls {
 		s.prepared(c, "")
 		switch status := admitted[i].Status; {
 		case status == CallSkipped:
@@ -121,8 +136,8 @@ func (s *State) AddTurn(admitted []*Call) {
 		}
 		r.CallsMade++
 	}
-	if batch := s.Batch(r.Turn); len(batch) > 0 {
-		s.announce(agent.BatchRequested, batch[0].ID)
+	if i := slices.IndexFunc(calls, func(c *Call) bool { return c.Status == CallWaiting }); i >= 0 {
+		s.announce(agent.BatchRequested, calls[i])
 	}
 	s.refresh()
 }
@@ -154,8 +169,8 @@ func (s *State) Refuse(c *Call, status CallStatus, reason string) {
 }
 
 // RecordCode ends a code call, which needs no claim since it changes nothing.
-func (s *State) RecordCode(c *Call, o Receipt) {
-	if !c.Status.Ended() && c.Effect == tool.None {
+func (s *State) RecordCode(c *Call, rounds int, o Receipt) {
+	if s.Runs(c, rounds) {
 		c.Result = o.Result
 		s.end(c, o.Status, o.Reason)
 	}
@@ -170,6 +185,14 @@ func (s *State) Cancel(by, key string) {
 	s.emit(Event{Type: EventCancelRequested, By: by, Key: key})
 	for _, c := range s.Rest() {
 		s.Refuse(c, CallSkipped, "Not run: the run was cancelled.")
+	}
+}
+
+// Stop settles how the run will end, and skips what has not been claimed.
+func (s *State) Stop(ending *Ending) {
+	s.Run.Ending = cmp.Or(s.Run.Ending, ending)
+	for _, c := range s.Rest() {
+		s.Refuse(c, CallSkipped, "Not run: the run was stopped.")
 	}
 }
 
@@ -195,7 +218,7 @@ func (s *State) Finish(ending Ending) {
 	}
 	r.Status, r.Ending, r.EndedAt, r.Sessions = ending.Status, &ending, s.Now, nil
 	s.emit(event)
-	s.announce(agent.RunFinished, "")
+	s.announce(agent.RunFinished, nil)
 }
 
 func (s *State) end(c *Call, status CallStatus, reason string) {

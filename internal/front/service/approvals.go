@@ -86,7 +86,10 @@ func (s *Service) find(ctx context.Context, id string) (*subject, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &subject{run: state.Run, turn: turn, batch: state.Batch(turn), call: state.Call(callID)}
+	t := &subject{run: state.Run, turn: turn, call: state.Call(callID)}
+	if i := slices.IndexFunc(state.Calls, func(c *run.Call) bool { return c.ID == callID || c.BatchID(runID) == id }); i >= 0 {
+		t.batch = run.BatchOf(state.Calls, state.Calls[i])
+	}
 	if isBatch && len(t.batch) == 0 || !isBatch && (t.call == nil || t.call.Approval == nil) {
 		return nil, store.ErrNotFound
 	}
@@ -136,14 +139,15 @@ func (t *subject) asker() Asker {
 	return Asker{Run: r.ID, Agent: r.Agent, Prompt: r.Prompt, StartedBy: r.StartedBy, Approvers: t.approvers, Cancelled: r.CancelledBy != ""}
 }
 
-func (s *Service) approvalsOf(t *subject, calls []*run.Call, linkBase string) []Approval {
-	shared := Approval{Asker: t.asker()}
-	if len(t.batch) > 0 {
-		batch := t.batch.Record(t.run.ID, "")
-		shared.BatchID, shared.BatchWaiting = batch.ID, len(batch.Calls)
-	}
-	approvals := make([]Approval, len(calls))
+// approvalsOf returns the approvals of calls, each with its batch from among all.
+func (s *Service) approvalsOf(t *subject, all, calls []*run.Call, linkBase string) []Approval {
+	approvals, shared := make([]Approval, len(calls)), Approval{Asker: t.asker()}
 	for i, c := range calls {
+		if i == 0 || !c.CameWith(calls[i-1]) {
+			if batch := run.BatchOf(all, c); len(batch) > 0 {
+				shared.BatchID, shared.BatchWaiting = c.BatchID(t.run.ID), len(batch.Record(t.run.ID, "").Calls)
+			}
+		}
 		approvals[i] = shared
 		approvals[i].Question = s.question(t, c, linkBase)
 	}
@@ -166,18 +170,21 @@ func (s *Service) Approvals(ctx context.Context, caller Caller, f Filter) (Page[
 		if err != nil {
 			return nil, err
 		}
-		t := &subject{run: state.Run, batch: state.Batch(state.Run.Turn)}
-		waiting := slices.DeleteFunc(slices.Clone(t.batch), func(c *run.Call) bool { return !c.Undecided(state.Now) })
-		if f.Batches {
-			waiting = waiting[:min(len(waiting), 1)]
-		}
+		t, listed := &subject{run: state.Run}, map[string]bool{}
+		waiting := slices.DeleteFunc(slices.Clone(state.Calls), func(c *run.Call) bool {
+			if !c.Undecided(state.Now) || f.Batches && listed[c.BatchID("")] {
+				return true
+			}
+			listed[c.BatchID("")] = true
+			return false
+		})
 		waiting = slices.DeleteFunc(waiting, func(c *run.Call) bool {
 			return only != "" && c.ID != only || only == "" && t.run.ID == cursorRun && run.CompareCallIDs(c.ID, cursorCall) <= 0
 		})
 		if t.approvers, err = s.approvers(ctx, t.run); err != nil || len(waiting) == 0 {
 			return nil, err
 		}
-		return new(s.approvalsOf(t, waiting, caller.linkBase())), nil
+		return new(s.approvalsOf(t, state.Calls, waiting, caller.linkBase())), nil
 	})
 	page.Items, page.NextCursor = append(page.Items, slices.Concat(rows.Items...)...), rows.NextCursor
 	if limit := cmp.Or(f.Limit, defaultPage); err == nil && len(page.Items) > limit {
@@ -245,7 +252,7 @@ func (s *Service) asked(ctx context.Context, t *subject, linkBase string) (Asked
 	asker := t.asker()
 	asker.Prompt, asker.Input = setup.Prompt, run.Shallow(setup.Input)
 	if t.call != nil {
-		a := &s.approvalsOf(t, []*run.Call{t.call}, linkBase)[0]
+		a := &s.approvalsOf(t, t.batch, []*run.Call{t.call}, linkBase)[0]
 		a.Asker = asker
 		a.Request, err = s.wholeRequest(ctx, t.call)
 		return Asked{Approval: a}, err

@@ -80,7 +80,7 @@ func (a *Answer) check(t *subject) error {
 	}
 	for _, id := range a.Except {
 		if !slices.ContainsFunc(t.batch, func(c *run.Call) bool { return c.ID == id }) {
-			return invalid("except has %.80q, which is not one of the batch's calls: `cordon show %s` lists them", id, run.BatchID(t.run.ID, t.turn))
+			return invalid("except has %.80q, which is not one of the batch's calls: `cordon show %s` lists them", id, t.batch[0].BatchID(t.run.ID))
 		}
 	}
 	return nil
@@ -101,7 +101,9 @@ func (s *Service) decide(ctx context.Context, t *subject, by Caller, answer Answ
 	}
 
 	decision := run.Answer{Decision: answer.Decision, By: by.Name, Key: by.KeyID, Reason: strings.TrimSpace(answer.Reason), Digest: answer.Digest}
-	change := func(state *run.State) error { return state.DecideBatch(state.Batch(t.turn), decision, answer.Except) }
+	change := func(state *run.State) error {
+		return state.DecideBatch(run.BatchOf(state.Calls, t.batch[0]), decision, answer.Except)
+	}
 	if t.call != nil {
 		change = func(state *run.State) error { return state.Decide(state.Call(t.call.ID), decision) }
 	}
@@ -122,7 +124,8 @@ func (s *Service) decide(ctx context.Context, t *subject, by Caller, answer Answ
 }
 
 // edit admits new arguments as the model's would be, and returns the change that
-// approves them. The turn's later calls are judged again, since their rules counted the old request.
+// approves them. The batch's later calls are judged again, since their rules counted the
+// old request. It is itself judged after all the turn's other calls.
 func (s *Service) edit(ctx context.Context, t *subject, decision run.Answer, arguments []byte) (func(*run.State) error, error) {
 	setup, err := s.Ledger.Setup(ctx, t.run.ID)
 	if err != nil {
@@ -132,17 +135,21 @@ func (s *Service) edit(ctx context.Context, t *subject, decision run.Answer, arg
 	if err != nil {
 		return nil, err
 	}
-	position := slices.IndexFunc(calls, func(c *run.Call) bool { return c.ID == t.call.ID })
+	origin := gate.Origin{Run: t.run, Setup: setup, Turn: t.turn}
 	drafts := []gate.Draft{{Call: run.Call{ID: t.call.ID, Turn: t.turn, Tool: t.call.Tool, Status: run.CallPending}, Written: arguments}}
-	for _, later := range calls[position+1:] {
-		drafts = append(drafts, gate.Draft{Call: *later})
+	for _, c := range calls {
+		if order := run.CompareCallIDs(c.ID, t.call.ID); order > 0 && c.CameWith(t.call) {
+			drafts = append(drafts, gate.Draft{Call: *c})
+		} else if order != 0 {
+			origin.Before = append(origin.Before, c)
+		}
 	}
-	admitted, err := s.gate().Admit(ctx, gate.Origin{Run: t.run, Setup: setup, Turn: t.turn, Before: calls[:position]}, drafts)
+	admitted, err := s.gate().Admit(ctx, origin, drafts)
 	if err != nil {
 		return nil, err
 	}
 	decision.Edit = admitted[0]
-	judgedOn := run.BatchOf(calls, t.turn).Digest()
+	judgedOn := run.DigestOf(calls)
 	return func(state *run.State) error {
 		c, edited := state.Call(t.call.ID), admitted[0]
 		switch {
@@ -150,8 +157,8 @@ func (s *Service) edit(ctx context.Context, t *subject, decision run.Answer, arg
 			return state.Decide(c, decision) // a repeat, or too late
 		case edited.Status.Ended():
 			return refuse(http.StatusUnprocessableEntity, "edit_"+string(edited.Status), "the edit is %s, and the approval is still open. %s", edited.Status, edited.Reason)
-		case state.Batch(t.turn).Digest() != judgedOn:
-			return conflict("another call of this batch was edited meanwhile, and the approval is still open: send your edit again")
+		case run.DigestOf(state.Calls) != judgedOn:
+			return conflict("other calls of this turn were made or edited meanwhile, and the approval is still open: send your edit again")
 		}
 		if err := state.Decide(c, decision); err != nil {
 			return err

@@ -22,7 +22,7 @@ const (
 	maxScans = 20
 )
 
-var cursorForm = regexp.MustCompile(`^[a-z0-9_]{0,64}$`)
+var cursorForm = regexp.MustCompile(`^[a-z0-9_.]{0,64}$`)
 
 // Page is part of a list. Only an empty NextCursor means the end.
 type Page[T any] struct {

@@ -31,9 +31,13 @@ func systemPrompt(a *agent.Agent, dryRun bool) string {
 	return strings.TrimSpace(strings.Join(append(parts, StandingInstruction), "\n\n"))
 }
 
-func opening(prompt string, input json.RawMessage) string {
-	if input == nil {
+// opening gives only a sample of a large input, if the agent has code to read the rest with.
+func opening(a *agent.Agent, prompt string, input json.RawMessage) string {
+	switch {
+	case input == nil:
 		return prompt
+	case len(input) > run.MaxInline && a.RunsCode():
+		return prompt + "\n\nA sample of the input, all of which code can read as the global run_input:\n" + string(run.NewValue(input, run.JSONForm).Show(run.JSONForm))
 	}
 	return prompt + "\n\nInput:\n" + string(input)
 }

@@ -162,7 +162,7 @@ func (s *Service) draft(v *ledger.Version, o Options, caller Caller) (*run.Run, 
 	r.Listeners = run.ListenersOf(a)
 	return r, &run.Setup{
 		Agent: *a, Definitions: v.Catalog.Definitions, System: systemPrompt(a, o.DryRun),
-		Prompt: o.Prompt, Input: o.Input, Opening: opening(o.Prompt, o.Input), Briefing: briefing(a, s.Ledger.Now()),
+		Prompt: o.Prompt, Input: o.Input, Opening: opening(a, o.Prompt, o.Input), Briefing: briefing(a, s.Ledger.Now()),
 	}
 }
 

@@ -32,7 +32,10 @@ type Sender struct {
 type Message struct {
 	*run.Delivery
 	Record *run.Record
-	Asked  *run.BatchRecord // if the delivery is about a batch
+
+	// If the delivery is about a batch: that, and the ids of all its calls.
+	Asked   *run.BatchRecord
+	InBatch map[string]bool
 }
 
 // Send makes one attempt.

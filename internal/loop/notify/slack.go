@@ -25,7 +25,7 @@ func slackMessage(d Message) []byte {
 		return object{"type": "section", "text": object{"type": "plain_text", "text": shown, "emoji": false}}
 	}
 	first := d.Record.Calls[slices.IndexFunc(d.Record.Calls, func(c run.CallRecord) bool { return c.ID == d.Call })]
-	asked := slices.DeleteFunc(slices.Clone(d.Record.Calls), func(c run.CallRecord) bool { return c.Turn != first.Turn || c.Approval == nil })
+	asked := slices.DeleteFunc(slices.Clone(d.Record.Calls), func(c run.CallRecord) bool { return !d.InBatch[c.ID] })
 	headline, what := "Agent "+d.Record.Agent+" needs an approval.", "the whole request"
 	id, url, details := first.Approval.ID, first.Approval.URL, []string{first.Request.Method + " " + first.Request.URL}
 	var body string

@@ -4,15 +4,16 @@
 package worker
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime"
-	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cordon/cordon/internal/base/budget"
-	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/store"
@@ -58,9 +59,10 @@ func (w *Worker) Handle(ctx context.Context, task statemachine.Task) (any, error
 	return nil, w.Blobs.PutBlob(ctx, code.OutputBlob(task.Run, task.Call), run.JSON(output))
 }
 
-func (w *Worker) run(ctx context.Context, job code.Job) (code.Output, error) {
+func (w *Worker) run(ctx context.Context, job code.Job) (output code.Output, err error) {
 	program := sandbox.Program{
-		Language: sandbox.Language(job.Language), Code: job.Code, Input: job.Input,
+		Language: sandbox.Language(job.Language), Code: job.Code, Input: job.Input, RunInput: job.RunInput,
+		Tools: job.Tools, Start: job.Start,
 		Timeout: job.Limits.Timeout.Duration, MemoryMB: job.Limits.MemoryMB,
 		Secrets: map[string]string{}, Artifacts: map[string][]byte{},
 	}
@@ -80,14 +82,13 @@ func (w *Worker) run(ctx context.Context, job code.Job) (code.Output, error) {
 		}
 	}
 	for id, artifact := range job.Artifacts {
-		program.Artifacts[id] = artifact.Inline
-		if artifact.Blob != "" {
-			data, err := store.ReadBlob(ctx, w.Blobs, artifact.Blob)
-			if err != nil {
-				return code.Output{}, fmt.Errorf("reading artifact %s: %w", id, err)
-			}
-			program.Artifacts[id] = data
+		if program.Artifacts[id], err = w.load(ctx, artifact); err != nil {
+			return output, fmt.Errorf("reading artifact %s: %w", id, err)
 		}
+	}
+	copy(program.Seed[:], job.Seed)
+	if program.Journal, err = w.journal(ctx, job.Journal); err != nil {
+		return output, fmt.Errorf("reading the journal: %w", err)
 	}
 
 	result, err := w.Sandbox.Run(ctx, program)
@@ -97,7 +98,14 @@ func (w *Worker) run(ctx context.Context, job code.Job) (code.Output, error) {
 	if err != nil {
 		return notRun(errors.New(vault.ScrubString(err.Error()))), nil
 	}
-	output := code.Output{Stdout: vault.ScrubString(result.Stdout), Stderr: vault.ScrubString(result.Stderr), DurationMS: result.DurationMS}
+	output = code.Output{Stdout: vault.ScrubString(result.Stdout), Stderr: vault.ScrubString(result.Stderr), DurationMS: result.DurationMS}
+	for _, c := range result.Calls {
+		clean := vault.ScrubJSON(c.Arguments)
+		output.Calls = append(output.Calls, code.Asked{Tool: c.Tool, Arguments: clean, Scrubbed: !bytes.Equal(clean, c.Arguments)})
+	}
+	for _, f := range result.Files {
+		output.Files = append(output.Files, tool.File{Name: vault.ScrubString(f.Name), Data: vault.Scrub(f.Data)})
+	}
 	if result.Error != nil {
 		output.Error = &code.Failure{Kind: string(result.Error.Kind), Message: vault.ScrubString(result.Error.Message)}
 	} else if result.Bytes != nil {
@@ -108,23 +116,38 @@ func (w *Worker) run(ctx context.Context, job code.Job) (code.Output, error) {
 	return output, nil
 }
 
-func notRun(err error) code.Output {
-	return code.Output{Error: &code.Failure{Kind: string(sandbox.KindException), Message: "the code was not run: " + err.Error()}}
+func (w *Worker) load(ctx context.Context, v run.Value) ([]byte, error) {
+	if v.Blob == "" {
+		return v.Inline, nil
+	}
+	return store.ReadBlob(ctx, w.Blobs, v.Blob)
 }
 
-// Define implements tool.DefineFunc. It is here because it quotes the sandbox.
-func Define(_ context.Context, spec agent.Tool, _ tool.Env) (tool.Catalog, error) {
-	parts := []string{
-		"Runs JavaScript or Python in a new sandbox with no network, and keeps nothing between calls. " +
-			"Use it for arithmetic and for data too large to read. The last expression, or a top-level return, is the result. " +
-			"Globals: input, and artifacts (each listed call's whole body, as text: parse it yourself).",
+// journal puts each answer's whole result together, several at once, since each may be a trip to S3.
+func (w *Worker) journal(ctx context.Context, stored []code.Round) ([]sandbox.Round, error) {
+	var group errgroup.Group
+	group.SetLimit(8)
+	rounds := make([]sandbox.Round, len(stored))
+	for i, round := range stored {
+		rounds[i] = sandbox.Round{Time: round.Time, Answers: make([]sandbox.Answer, len(round.Answers))}
+		for j, a := range round.Answers {
+			answer := &rounds[i].Answers[j]
+			*answer = sandbox.Answer{Call: sandbox.Call{Tool: a.Tool, Arguments: a.Arguments}, ID: a.ID, Status: a.Status, Reason: a.Reason, Result: a.Envelope}
+			group.Go(func() error {
+				for _, member := range a.Members {
+					data, err := w.load(ctx, member.Value)
+					if err != nil {
+						return err
+					}
+					answer.Result = run.WithMember(answer.Result, member.Field, run.Whole(data, member.Form))
+				}
+				return nil
+			})
+		}
 	}
-	if names := spec.Secrets.Names; len(names) > 0 {
-		parts = append(parts, "The global secrets holds "+strings.Join(names, ", ")+". Never print or return a secret.")
-	}
-	parts = append(parts, sandbox.JavaScript.Describe(), sandbox.Python.Describe(), spec.Description)
-	return tool.Catalog{Definitions: []tool.Definition{{
-		Name: spec.Name, Tool: spec.Name, Description: strings.TrimSpace(strings.Join(parts, "\n")),
-		Schema: run.JSON(json.RawMessage(code.ArgumentsSchema)),
-	}}}, nil
+	return rounds, group.Wait()
+}
+
+func notRun(err error) code.Output {
+	return code.Output{Error: &code.Failure{Kind: string(sandbox.KindException), Message: "the code was not run: " + err.Error()}}
 }
