@@ -86,6 +86,9 @@ func (s *sender) job(ctx context.Context, c *run.Call) (job code.Job, problem st
 			return job, "", err
 		}
 		job.Artifacts[id] = artifact.Value
+		if s.setup.Gave(artifact) {
+			job.Given = append(job.Given, id)
+		}
 	}
 	return job, "", nil
 }

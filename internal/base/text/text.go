@@ -17,7 +17,7 @@ import (
 // Decode returns a file as UTF-8 with no byte-order mark and Unix line ends.
 // Only the mark selects another encoding: none is guessed.
 func Decode(file []byte) ([]byte, error) {
-	decoded, _, err := transform.Bytes(xunicode.BOMOverride(encoding.Nop.NewDecoder()), file)
+	decoded, err := byMark(file)
 	if err != nil {
 		return nil, err
 	}
@@ -34,6 +34,20 @@ func Decode(file []byte) ([]byte, error) {
 		}
 	}
 	return decoded, nil
+}
+
+func byMark(file []byte) ([]byte, error) {
+	decoded, _, err := transform.Bytes(xunicode.BOMOverride(encoding.Nop.NewDecoder()), file)
+	return decoded, err
+}
+
+// Unmarked is Decode with the line ends left alone. What is not text is returned as it is.
+func Unmarked(file []byte) (_ []byte, isText bool) {
+	decoded, err := byMark(file)
+	if err != nil || !utf8.Valid(decoded) || bytes.IndexByte(decoded, 0) >= 0 {
+		return file, false
+	}
+	return decoded, true
 }
 
 // Visible spells out, as <U+202E>, each character that would hide text,

@@ -49,6 +49,11 @@ func Files(setup *Setup, calls []*Call) []Artifact {
 	return files
 }
 
+// Gave reports whether the run was started with that file.
+func (s *Setup) Gave(file *Artifact) bool {
+	return slices.ContainsFunc(s.Files, func(f Artifact) bool { return f.Field == file.Field && f.SHA256 == file.SHA256 })
+}
+
 // FileRecord is a file as the API lists it.
 type FileRecord struct {
 	Name      string `json:"name"`

@@ -25,6 +25,9 @@ type Job struct {
 	Artifacts map[string]run.Value `json:"artifacts,omitempty"`
 	Limits    agent.Limits         `json:"limits,omitzero"`
 
+	// Given names the artifacts that are a person's files, which may have a byte-order mark.
+	Given []string `json:"given,omitempty"`
+
 	// Secrets are names. A dry run goes on without those that are not set.
 	Secrets []string `json:"secrets,omitempty"`
 	DryRun  bool     `json:"dry_run,omitempty"`

@@ -10,10 +10,12 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cordon/cordon/internal/base/budget"
+	"github.com/cordon/cordon/internal/base/text"
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/core/secret"
 	"github.com/cordon/cordon/internal/store"
@@ -84,6 +86,9 @@ func (w *Worker) run(ctx context.Context, job code.Job) (output code.Output, err
 	for id, artifact := range job.Artifacts {
 		if program.Artifacts[id], err = w.load(ctx, artifact); err != nil {
 			return output, fmt.Errorf("reading artifact %s: %w", id, err)
+		}
+		if slices.Contains(job.Given, id) {
+			program.Artifacts[id], _ = text.Unmarked(program.Artifacts[id])
 		}
 	}
 	copy(program.Seed[:], job.Seed)
