@@ -92,6 +92,7 @@ type Store interface {
 //	artifacts/  results that guest code may read
 //	jobs/       what the code function is asked to run
 //	results/    what the code function leaves to be recorded
+//	uploads/    files that no run has taken yet
 type Blobs interface {
 	// PutBlob stores data durably and whole, replacing any blob of that name.
 	PutBlob(ctx context.Context, name string, data []byte) error

@@ -116,7 +116,7 @@ func TestEveryRouteKeepsToItsDescription(t *testing.T) {
 	lead := c.newKey("lead", service.RoleApprove)
 
 	w.push(webhook)
-	r := c.startRun(adminKey, `{"prompt": "Go.", "input": {"id": 12345678901234567890}}`)
+	r := c.startRun(adminKey, `{"prompt": "Go.", "input": {"id": 12345678901234567890}, "files": [{"name": "a", "upload": "`+c.upload(adminKey, "a")+`"}]}`)
 	w.expectIn(string(c.do(200, lead, "GET /v1/approvals", "")), r.Calls[1].Approval.URL)
 	approval := "/v1/approvals/" + r.Calls[1].Approval.ID
 	c.do(200, lead, "GET "+approval, "")
@@ -130,7 +130,7 @@ func TestEveryRouteKeepsToItsDescription(t *testing.T) {
 		}
 	}
 	w.expectIn(string(c.do(200, lead, "GET /v1/runs/"+r.ID+"?wait=20", "")), `"status":"succeeded"`, "12345678901234567890")
-	for _, path := range strings.Fields("audit calls/t1c2/arguments calls/t1c2/request calls/t1c2/result") {
+	for _, path := range strings.Fields("audit files/a calls/t1c2/arguments calls/t1c2/request calls/t1c2/result") {
 		c.do(200, lead, "GET /v1/runs/"+r.ID+"/"+path, "")
 	}
 	c.do(404, lead, "GET /v1/runs/"+r.ID+"/calls/t1c2/attachments/1", "")
@@ -158,6 +158,8 @@ func TestRoles(t *testing.T) {
 	c := newClient(newWorld(t))
 	needs := func(route string) string {
 		switch {
+		case strings.Contains(route, "/uploads"):
+			return service.RoleRun
 		case strings.Contains(route, "/keys"), strings.Contains(route, "/secrets"), route == "POST /v1/runs", route[0] == 'D', route[:3] == "PUT":
 			return service.RoleAdmin
 		case strings.Contains(route, "/approvals"), strings.HasSuffix(route, "/apply"):

@@ -14,6 +14,7 @@
 //	open                      run id           an index of runs with work left
 //	approvals                 apr_RUN          an index of runs with undecided approvals
 //	start/DIGEST              run              the run that an idempotency key started
+//	uploads                   OWNER/ID         a file that no run has taken yet
 //	agents, keys              name
 //	key/DIGEST, tools/DIGEST  value            a key by its hash; an MCP server's tools
 //	stack                     public-key

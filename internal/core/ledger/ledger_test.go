@@ -139,7 +139,9 @@ func addWrites(n int) func(*run.State) {
 }
 
 func approveAllBut(except ...string) func(*run.State) {
-	return func(s *run.State) { _ = s.DecideBatch(run.BatchOf(s.Calls, &run.Call{Turn: s.Run.Turn}), run.Answer{Decision: run.Approve}, except) }
+	return func(s *run.State) {
+		_ = s.DecideBatch(run.BatchOf(s.Calls, &run.Call{Turn: s.Run.Turn}), run.Answer{Decision: run.Approve}, except)
+	}
 }
 
 // sendNext claims the next call, and reports that outcome and a session.

@@ -89,11 +89,16 @@ func (config Config) serve(w http.ResponseWriter, r *http.Request, route route) 
 	if err == nil {
 		value, err = route.serve(config.Service, request{r, caller})
 	}
+	if file, ok := value.(*service.FileDownload); ok && err == nil {
+		w.Header().Set("Content-Disposition", file.Disposition)
+		value = &file.Download
+	}
 	if download, ok := value.(*service.Download); ok && err == nil {
 		describe(w, download.MediaType)
 		if err = budget.Stream(w, download.Write); err == nil {
 			return
 		}
+		w.Header().Del("Content-Disposition") // or the error would be saved as the file
 	}
 	if err != nil {
 		problem(w, r, err)

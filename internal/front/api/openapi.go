@@ -35,6 +35,7 @@ var queryParameters = map[string]object{
 // fixedSchemas are those of types whose JSON does not follow from their fields.
 var fixedSchemas = map[reflect.Type]object{
 	reflect.TypeFor[json.RawMessage](): {},
+	reflect.TypeFor[[]byte]():          {"type": "string", "contentEncoding": "base64"},
 	reflect.TypeFor[time.Time]():       {"type": "string", "format": "date-time"},
 	reflect.TypeFor[agent.Duration]():  {"type": "string", "examples": []string{"90s", "24h", "7d"}},
 	reflect.TypeFor[agent.Secrets]():   {"type": []string{"array", "object"}},
@@ -57,6 +58,7 @@ var schemaNames = map[reflect.Type]string{
 var document = sync.OnceValue(func() object {
 	schemas, paths := components{}, map[string]object{}
 	for _, route := range routes {
+		route.pattern = strings.Replace(route.pattern, "...}", "}", 1)
 		method, path, _ := strings.Cut(route.pattern, " ")
 		if paths[path] == nil {
 			paths[path] = object{}

@@ -38,6 +38,18 @@ var routes = []route{{
 	pattern: "POST /v1/runs", id: "startInlineRun", summary: "Start a run of an agent given in the body, or with a script for its model.",
 	role: service.RoleAdmin, status: http.StatusAccepted, takes: InlineRun{}, gives: run.Record{}, serve: startInline,
 }, {
+	pattern: "POST /v1/uploads", id: "createUpload", summary: "Make room for a file of up to 32 MB. PUT it to the url, with the headers, and name the id in a start.",
+	role: service.RoleRun, status: http.StatusCreated, takes: service.NewUpload{}, gives: service.Upload{},
+	serve: withBody(func(s *service.Service, r request, upload service.NewUpload) (any, error) {
+		return s.CreateUpload(r.Context(), r.caller, upload)
+	}),
+}, {
+	pattern: "PUT /v1/uploads/{id}", id: "putUpload", summary: "Send the bytes of an upload whose needs_key is true.",
+	role: service.RoleRun, status: http.StatusNoContent, takes: file{mediaType: "application/octet-stream"},
+	serve: func(s *service.Service, r request) (any, error) {
+		return nil, s.PutUpload(r.Context(), r.caller, r.PathValue("id"), r.Body)
+	},
+}, {
 	pattern: "GET /v1/runs", id: "listRuns", summary: "List runs, newest first, without their calls.",
 	role: service.RoleRead, query: []string{"agent", "status", "cursor", "limit"}, gives: service.Page[run.Record]{}, serve: listing((*service.Service).Runs),
 }, {
@@ -61,6 +73,12 @@ var routes = []route{{
 }, {
 	pattern: "GET /v1/runs/{id}/calls/{call}/attachments/{n}", id: "getCallAttachment", summary: "A call's screenshot or other attachment, counted from 1.",
 	role: service.RoleRead, gives: file{mediaType: "*/*"}, serve: getAttachment,
+}, {
+	pattern: "GET /v1/runs/{id}/files/{name...}", id: "getFile", summary: "One of a run's files, as an attachment. Percent-encode the name, slashes included.",
+	role: service.RoleRead, gives: file{mediaType: "application/octet-stream"},
+	serve: func(s *service.Service, r request) (any, error) {
+		return s.File(r.Context(), r.caller, r.PathValue("id"), r.PathValue("name"))
+	},
 }, {
 	pattern: "GET /v1/runs/{id}/audit", id: "getEvidence", summary: "The signed events of a run that has ended.",
 	role: service.RoleRead, gives: file{mediaType: jsonLines}, serve: getAudit,

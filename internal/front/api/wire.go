@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -49,7 +50,7 @@ func (r request) body() (data []byte, err error) {
 		data, err = budget.ReadAll(r.Context(), r.Body, maxBody)
 	}
 	if r.ContentLength > maxBody || errors.Is(err, budget.ErrTooLarge) {
-		return nil, &service.Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Message: "the body is over the limit of 5 MB: an agent, and a prompt with its input, may have 1 MB each"}
+		return nil, &service.Error{Status: http.StatusRequestEntityTooLarge, Code: "too_large", Message: "the body is over the limit of 5 MB: an agent, and a prompt with its input, may have 1 MB each, and files 2 MB in all; send larger ones through POST /v1/uploads"}
 	} else if err != nil {
 		return nil, badRequest("the body could not be read: %v", err)
 	}
@@ -68,7 +69,7 @@ func decode(data []byte, into any) (err error) {
 	var members map[string]json.RawMessage
 	_ = json.Unmarshal(data, &members)
 	for name := range members {
-		if strings.ContainsFunc(name, func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') }) {
+		if strings.ContainsFunc(name, func(r rune) bool { return r != '_' && (r < 'a' || r > 'z') && (r < '0' || r > '9') }) {
 			return badRequest("the body has an unknown field %.80q: GET /openapi.json lists the fields, which are in lower case", name)
 		}
 	}
@@ -81,6 +82,8 @@ func decode(data []byte, into any) (err error) {
 			field = "the body"
 		}
 		return badRequest("%s cannot be a JSON %s: GET /openapi.json gives its type", field, wrong.Value)
+	} else if _, ok := errors.AsType[base64.CorruptInputError](err); ok {
+		return badRequest("a file's data is not base64 (%v): use the standard alphabet, with padding", err)
 	} else if err != nil {
 		return badRequest("the body has an %.200s: GET /openapi.json lists the fields", strings.TrimPrefix(err.Error(), "json: "))
 	}

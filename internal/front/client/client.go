@@ -64,6 +64,7 @@ func (c *Client) URL() string { return c.base }
 type request struct {
 	method, path string
 	body         any
+	raw          []byte // in place of body
 	header       map[string]string
 
 	// repeatable is set where sending twice does what sending once does. A GET always is.
@@ -104,8 +105,7 @@ func call[T any](ctx context.Context, c *Client, r request) (*T, error) {
 func (c *Client) fetch(ctx context.Context, r request) ([]byte, error) {
 	got, err := c.send(ctx, r)
 	link := got.header.Get("Location")
-	secure := strings.HasPrefix(link, "https://") || strings.HasPrefix(link, "http://") && strings.HasPrefix(c.base, "http://")
-	if got.status != http.StatusSeeOther || !secure {
+	if got.status != http.StatusSeeOther || !c.mayFollow(link) {
 		return got.body, err
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, link, nil)
@@ -148,12 +148,14 @@ func (c *Client) once(ctx context.Context, r request) (reply, error) {
 	var body io.Reader
 	if r.body != nil {
 		body = bytes.NewReader(run.JSON(r.body))
+	} else if r.raw != nil {
+		body = bytes.NewReader(r.raw)
 	}
 	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, body)
 	if err != nil {
 		return reply{}, err
 	}
-	if body != nil {
+	if r.body != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
 	if c.key != "" {

@@ -33,8 +33,11 @@ func (c *Client) Whoami(ctx context.Context) (*service.Caller, error) {
 	return call[service.Caller](ctx, c, get(route("whoami")))
 }
 
-// StartRun starts a run, once even if the request has to be sent again.
-func (c *Client) StartRun(ctx context.Context, n service.NewRun) (*run.Record, error) {
+// StartRun starts a run, once even if the request has to be sent again. It uploads large files first.
+func (c *Client) StartRun(ctx context.Context, n service.NewRun) (_ *run.Record, err error) {
+	if n.Files, err = c.uploadLarge(ctx, n.Files); err != nil {
+		return nil, err
+	}
 	r := request{
 		method: http.MethodPost, path: route("agents", n.Name, "runs"), body: n.Options,
 		header: map[string]string{"Idempotency-Key": cmp.Or(n.IdempotencyKey, rand.Text())}, repeatable: true,

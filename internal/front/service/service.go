@@ -29,6 +29,9 @@ type Service struct {
 	// Scheduler is nil where schedules are read from the stored agents.
 	Scheduler Scheduler
 
+	// UploadLinks is nil where uploads come through the API.
+	UploadLinks UploadLinks
+
 	// CheckModel, if set, says what must be set before a model can be asked.
 	CheckModel func(ctx context.Context, model agent.Model) error
 

@@ -29,6 +29,7 @@ const MaxPrompt = 1 << 20
 type Options struct {
 	Prompt     string          `json:"prompt"`
 	Input      json.RawMessage `json:"input,omitempty"`
+	Files      []NewFile       `json:"files,omitempty"`
 	DryRun     bool            `json:"dry_run,omitempty"`
 	AllowReads bool            `json:"allow_reads,omitempty"`
 	SafeMode   *bool           `json:"safe_mode,omitempty"`
@@ -58,8 +59,9 @@ func (s *Service) StartRun(ctx context.Context, caller Caller, n NewRun) (*run.R
 	}
 	var origin ledger.Origin
 	if n.IdempotencyKey != "" {
-		origin = ledger.Origin{StartKey: "key\n" + caller.Name + "\n" + n.IdempotencyKey, Fingerprint: run.Digest(run.JSON(n))}
+		origin = ledger.Origin{StartKey: "key\n" + caller.Name + "\n" + n.IdempotencyKey, Fingerprint: n.fingerprint()}
 	}
+	var used []*ledger.Upload
 	id, err := s.startOnce(ctx, origin, func() (*run.Run, *run.Setup, error) {
 		v, err := s.versionToRun(ctx, caller, n)
 		if err != nil {
@@ -69,11 +71,15 @@ func (s *Service) StartRun(ctx context.Context, caller Caller, n NewRun) (*run.R
 			return nil, nil, invalid("a request can turn Safe Mode on, never off: leave safe_mode out, or change the agent's file")
 		}
 		r, setup := s.draft(v, n.Options, caller)
-		return r, setup, s.equip(ctx, r, setup)
+		if err = s.equip(ctx, r, setup); err == nil {
+			used, err = s.takeFiles(ctx, caller, r, setup, n.Files)
+		}
+		return r, setup, err
 	})
 	if err != nil {
 		return nil, err
 	}
+	s.dropUploads(ctx, used)
 	return s.record(ctx, caller, id)
 }
 
@@ -87,6 +93,8 @@ func (n *NewRun) check() error {
 		return invalid("the prompt is empty: say what the agent should do")
 	case size > MaxPrompt:
 		return refuse(http.StatusRequestEntityTooLarge, "too_large", "the prompt and its input come to %d bytes, over the limit of 1 MB: let the agent fetch large data with a tool", size)
+	case dataBytes(n.Files) > MaxDataBytes:
+		return tooLarge("the files come to %d bytes, over the limit of %d MB in a start itself: use `cordon run --file`, or POST /v1/uploads", dataBytes(n.Files), MaxDataBytes>>20)
 	case n.AllowReads && !n.DryRun:
 		return invalid("allow_reads is for a dry run: add dry_run, or leave it out")
 	case len(n.IdempotencyKey) > maxIdempotencyKey:
@@ -97,7 +105,7 @@ func (n *NewRun) check() error {
 		}
 		n.Input = run.JSON(n.Input)
 	}
-	return nil
+	return CheckFiles(n.Files)
 }
 
 func (s *Service) versionToRun(ctx context.Context, caller Caller, n NewRun) (v *ledger.Version, err error) {
@@ -207,10 +215,11 @@ func (s *Service) startOnce(ctx context.Context, origin ledger.Origin, build fun
 		return id, err
 	}
 	r, setup, err := build()
-	if err != nil {
-		return "", err
+	if err == nil {
+		err = s.create(ctx, r, setup, origin)
 	}
-	if err := s.create(ctx, r, setup, origin); err != nil {
+	if err != nil {
+		// The same start may have come twice at once, and taken the key or the uploads.
 		if id, refusal := s.startedBefore(ctx, origin); id != "" || refusal != nil {
 			return id, refusal
 		}
@@ -236,6 +245,9 @@ func (s *Service) startedBefore(ctx context.Context, origin ledger.Origin) (stri
 }
 
 func (s *Service) create(ctx context.Context, r *run.Run, setup *run.Setup, origin ledger.Origin) error {
+	for _, f := range setup.Files {
+		r.Stored += f.Size
+	}
 	for try := 1; ; try++ {
 		err := s.Ledger.Create(ctx, new(*r), setup, origin)
 		if err == nil {

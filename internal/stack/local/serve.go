@@ -19,6 +19,7 @@ import (
 
 const (
 	sweepInterval = time.Minute
+	uploadTime    = 10 * time.Minute
 	shutdownGrace = 5 * time.Second
 )
 
@@ -59,7 +60,7 @@ func (s *Stack) Serve(ctx context.Context, ln net.Listener, config ServeConfig) 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	server := &http.Server{
-		Handler:           s.handler(base, ctx.Done()),
+		Handler:           patientWithUploads(s.handler(base, ctx.Done())),
 		MaxHeaderBytes:    64 << 10, // anyone can send headers
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 		ReadHeaderTimeout: 10 * time.Second,
@@ -89,13 +90,24 @@ func (s *Stack) handler(base string, closing <-chan struct{}) http.Handler {
 	return s.budget.Handler(api.New(api.Config{Service: &served, BaseURL: baseURL, Pages: console.New(&served, baseURL)}))
 }
 
+// patientWithUploads gives a file longer to arrive than any other body.
+func patientWithUploads(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut && strings.HasPrefix(r.URL.Path, "/v1/uploads/") {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(uploadTime))
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 func (s *Stack) background(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { s.driver.poll(ctx) })
 	wg.Go(func() { s.fireSchedules(ctx) })
 	repeat(ctx, sweepInterval, "the sweep", func() error {
-		return errors.Join(s.tasks.Sweep(ctx), s.store.DropExpired(ctx, time.Now()))
+		_, err := s.service.Ledger.SweepUploads(ctx, "")
+		return errors.Join(err, s.tasks.Sweep(ctx), s.store.DropExpired(ctx, time.Now()))
 	})
 }
 
