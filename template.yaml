@@ -129,6 +129,7 @@ Resources:
           - {Status: Enabled, Prefix: jobs/, ExpirationInDays: 14}
           - {Status: Enabled, Prefix: results/, ExpirationInDays: 14}
           - {Status: Enabled, Prefix: downloads/, ExpirationInDays: 1}
+          - {Status: Enabled, Prefix: uploads/, ExpirationInDays: 1}
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -213,13 +214,13 @@ Resources:
               - Effect: Allow
                 Action: dynamodb:PutItem
                 Resource: !GetAtt Table.Arn
-                Condition: {ForAllValues:StringLike: {dynamodb:LeadingKeys: [agents, tools/*, keys, key/*, start/*, run/*, runs/*, open]}}
+                Condition: {ForAllValues:StringLike: {dynamodb:LeadingKeys: [agents, tools/*, keys, key/*, uploads, start/*, run/*, runs/*, open]}}
               - Effect: Allow
                 Action: dynamodb:DeleteItem
                 Resource: !GetAtt Table.Arn
-                Condition: {ForAllValues:StringLike: {dynamodb:LeadingKeys: [keys, key/*]}}
-              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: [!Sub "${Bucket.Arn}/agents/*", !Sub "${Bucket.Arn}/downloads/*"]}
-              - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/artifacts/*"}
+                Condition: {ForAllValues:StringLike: {dynamodb:LeadingKeys: [keys, key/*, uploads]}}
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: [!Sub "${Bucket.Arn}/agents/*", !Sub "${Bucket.Arn}/downloads/*", !Sub "${Bucket.Arn}/artifacts/*"]}
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/uploads/*"}
               - {Effect: Allow, Action: [states:StartExecution, states:SendTaskSuccess], Resource: !Ref AgentMachine}
               - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref AdminKey}
               - Effect: Allow

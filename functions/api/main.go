@@ -41,7 +41,8 @@ func main() {
 			Function: cloud.Setting("CORDON_SCHEDULE_FUNCTION"),
 			Role:     cloud.Setting("CORDON_SCHEDULER_ROLE"),
 		}),
-		Kinds: kinds.All(kinds.Browser{Missing: missingBrowser}),
+		Kinds:       kinds.All(kinds.Browser{Missing: missingBrowser}),
+		UploadLinks: blobs,
 	}
 	handler := api.New(api.Config{Service: operations, BaseURL: baseURL, Pages: console.New(operations, baseURL)})
 

@@ -50,6 +50,7 @@ func TestStack(t *testing.T) {
 	t.Run("keys and secrets", s.testKeysAndSecrets)
 	t.Run("idempotent start", s.testIdempotentStart)
 	t.Run("console", s.testConsole)
+	t.Run("files", s.testFiles)
 	t.Run("schedules", s.testSchedules)
 	t.Run("webhooks", s.testWebhooks)
 	t.Run("browser", s.testBrowser)

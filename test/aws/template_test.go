@@ -140,7 +140,7 @@ func testData(t *testing.T, template rig.Template) {
 		ExpirationInDays int
 	}
 	got := rig.Properties[struct{ LifecycleConfiguration struct{ Rules []rule } }](template, "Bucket").LifecycleConfiguration.Rules
-	want := []rule{{"values/", retention + 1}, {"artifacts/", retention + 1}, {"jobs/", 14}, {"results/", 14}, {"downloads/", 1}}
+	want := []rule{{"values/", retention + 1}, {"artifacts/", retention + 1}, {"jobs/", 14}, {"results/", 14}, {"downloads/", 1}, {"uploads/", 1}}
 	if !slices.Equal(got, want) {
 		t.Errorf("blobs expire by %v, want %v", got, want)
 	}

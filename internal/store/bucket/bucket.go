@@ -4,12 +4,15 @@ package bucket
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
@@ -77,17 +80,44 @@ func (b *Bucket) DeleteBlob(ctx context.Context, name string) error {
 	return nil
 }
 
-// Link returns a URL from which anyone who holds it can download a blob, as an
-// attachment of that media type, until the time is up.
-func (b *Bucket) Link(ctx context.Context, name, mediaType string, valid time.Duration) (string, error) {
+// Link returns a URL from which anyone who holds it can download a blob, with that
+// Content-Type and Content-Disposition, until the time is up.
+func (b *Bucket) Link(ctx context.Context, name, mediaType, disposition string, valid time.Duration) (string, error) {
 	signed, err := s3.NewPresignClient(b.client).PresignGetObject(ctx, &s3.GetObjectInput{
 		Bucket:                     b.name,
 		Key:                        &name,
 		ResponseContentType:        &mediaType,
-		ResponseContentDisposition: aws.String("attachment"),
+		ResponseContentDisposition: &disposition,
 	}, s3.WithPresignExpires(valid))
 	if err != nil {
 		return "", fmt.Errorf("sign a link to blob %s: %w", name, err)
 	}
 	return signed.URL, nil
+}
+
+// UploadLink returns a URL to which anyone who holds it can PUT a blob until the
+// time is up, and the headers to send. The signature covers the size and the digest.
+func (b *Bucket) UploadLink(ctx context.Context, name string, size int, sha256 string, valid time.Duration) (string, map[string]string, error) {
+	sum, err := hex.DecodeString(sha256)
+	if err = errors.Join(err, store.CheckBlobName(name)); err != nil {
+		return "", nil, err
+	}
+	// S3 documents the checksum as a header, so the signer must not move it to the query.
+	signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableHeaderHoisting, o.DisableURIPathEscaping = true, true })
+	signed, err := s3.NewPresignClient(b.client).PresignPutObject(ctx, &s3.PutObjectInput{
+		Bucket:         b.name,
+		Key:            &name,
+		ContentLength:  new(int64(size)),
+		ChecksumSHA256: new(base64.StdEncoding.EncodeToString(sum)),
+	}, func(o *s3.PresignOptions) { o.Expires, o.Presigner = valid, signer })
+	if err != nil {
+		return "", nil, fmt.Errorf("sign a link to blob %s: %w", name, err)
+	}
+	headers := map[string]string{}
+	for header := range signed.SignedHeader {
+		if header != "Host" {
+			headers[header] = signed.SignedHeader.Get(header)
+		}
+	}
+	return signed.URL, headers, nil
 }

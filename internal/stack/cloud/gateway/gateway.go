@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -28,10 +29,13 @@ const (
 	linkTime = time.Minute
 )
 
+// filePath ends in a file's name, which is encoded again, or a router would take its // or /../ for a path's.
+var filePath = regexp.MustCompile(`^(/\w+/runs/\w+/files/)(.+)$`)
+
 // Downloads holds the bodies that are too large for Lambda to return.
 type Downloads interface {
 	PutBlob(ctx context.Context, name string, data []byte) error
-	Link(ctx context.Context, name, mediaType string, valid time.Duration) (string, error)
+	Link(ctx context.Context, name, mediaType, disposition string, valid time.Duration) (string, error)
 }
 
 // Gateway turns events of payload format 2.0 into calls of Handler.
@@ -67,7 +71,11 @@ func newRequest(ctx context.Context, event events.APIGatewayV2HTTPRequest) (*htt
 		}
 	}
 	// Despite its name, an HTTP API's RawPath has been percent-decoded.
-	target := (&url.URL{Path: "/" + strings.TrimPrefix(event.RawPath, "/"), RawQuery: event.RawQueryString}).RequestURI()
+	decoded := &url.URL{Path: "/" + strings.TrimPrefix(event.RawPath, "/"), RawQuery: event.RawQueryString}
+	if match := filePath.FindStringSubmatch(decoded.Path); match != nil {
+		decoded.RawPath = match[1] + url.PathEscape(match[2])
+	}
+	target := decoded.RequestURI()
 	// The host is API Gateway's word, not the client's Host header: approval
 	// links are built from it.
 	address := "https://" + event.RequestContext.DomainName + target
@@ -99,7 +107,8 @@ func (g Gateway) redirect(ctx context.Context, large *recorder) (events.APIGatew
 	if err := g.Downloads.PutBlob(ctx, name, large.body.Bytes()); err != nil {
 		return events.APIGatewayV2HTTPResponse{}, err
 	}
-	link, err := g.Downloads.Link(ctx, name, cmp.Or(large.header.Get("Content-Type"), "application/octet-stream"), linkTime)
+	mediaType, disposition := cmp.Or(large.header.Get("Content-Type"), "application/octet-stream"), cmp.Or(large.header.Get("Content-Disposition"), "attachment")
+	link, err := g.Downloads.Link(ctx, name, mediaType, disposition, linkTime)
 	if err != nil {
 		return events.APIGatewayV2HTTPResponse{}, err
 	}

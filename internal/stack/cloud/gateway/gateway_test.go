@@ -21,7 +21,7 @@ func (d downloads) PutBlob(_ context.Context, name string, data []byte) error {
 	return nil
 }
 
-func (downloads) Link(_ context.Context, name, _ string, _ time.Duration) (string, error) {
+func (downloads) Link(_ context.Context, name, _, _ string, _ time.Duration) (string, error) {
 	return name, nil
 }
 
