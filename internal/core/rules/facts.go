@@ -37,13 +37,24 @@ type Facts struct {
 	// Query has a string for each key that is given once.
 	Query map[string]any
 
-	// Data is the body: parsed JSON with each number a json.Number, a form in
-	// the shape of Query, or else a string. No body is an empty map.
+	// Data is the body: parsed JSON with each number a json.Number, a form or
+	// multipart in the shape of Query, or else a string. No body is an empty map.
 	Data any
 }
 
 // repeated holds the values of a query or form key that is given more than once.
-type repeated []string
+type repeated []any
+
+func addField(fields map[string]any, key string, value any) {
+	switch earlier := fields[key].(type) {
+	case nil:
+		fields[key] = value
+	case repeated:
+		fields[key] = append(earlier, value)
+	default:
+		fields[key] = repeated{earlier, value}
+	}
+}
 
 // Inspect reads a request as its server will. An error means that servers
 // could read it in more than one way, and makes the call invalid.
@@ -154,10 +165,8 @@ func readForm(what, encoded string) (map[string]any, error) {
 		if err := checkKey(key); err != nil {
 			return nil, err
 		}
-		if len(list) == 1 {
-			fields[key] = list[0]
-		} else {
-			fields[key] = repeated(list)
+		for _, value := range list {
+			addField(fields, key, value)
 		}
 	}
 	return fields, nil
@@ -188,6 +197,8 @@ func readBody(contentType string, body []byte) (any, error) {
 	// Many servers parse JSON whatever the Content-Type says.
 	startsAsJSON := tool.StartsAsJSON(body)
 	switch {
+	case holdsParts(mediaType, body):
+		return readMultipart(contentType, body)
 	case isForm && startsAsJSON:
 		return nil, errors.New("the body starts as JSON but is sent as a form: send it as JSON, or as form fields")
 	case isForm:

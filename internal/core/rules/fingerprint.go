@@ -59,7 +59,7 @@ func writeCanonical(w io.Writer, value any) {
 	}
 }
 
-func writeCanonicalList[T any](w io.Writer, list []T) {
+func writeCanonicalList(w io.Writer, list []any) {
 	fmt.Fprintf(w, "[%d:", len(list))
 	for _, item := range list {
 		writeCanonical(w, item)

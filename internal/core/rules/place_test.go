@@ -131,8 +131,11 @@ func FuzzInspect(f *testing.F) {
 	f.Add("/", uint8(2), `{"a":[{"B.c":null}],"a[c]":{"":1},"0":{"a":1}}`, "a.c")
 	f.Add("/?_id=1&+a]b=2", uint8(1), "x.y[a]=1&[a][b]=%ff", "x_y")
 	f.Add("/", uint8(0), `{"A":{}}`, "A[")
+	f.Add("/", uint8(3), multipartOf("a[b][0]", "1", "a@f", "2", "a", "3"), "a[b]")
+	f.Add("/?a=1", uint8(3), multipartOf("A.b@f", "\xff", "c", "--X"), "a.b.size")
+	f.Add("/", uint8(3), multipartOf("c", "1\n"+multipartOf("a[b]", "2")), "a")
 	f.Fuzz(func(t *testing.T, target string, contentType uint8, body, name string) {
-		req := request("POST", origin+"/"+strings.TrimPrefix(target, "/"), []string{asJSON, asForm, "text/plain"}[contentType%3], body)
+		req := request("POST", origin+"/"+strings.TrimPrefix(target, "/"), []string{asJSON, asForm, "text/plain", asMultipart}[contentType%4], body)
 		facts, err := Inspect(req)
 		if err != nil || len(target)+len(body)+len(name) > 500 {
 			return

@@ -114,7 +114,7 @@ func TestRulesSeeTheRequest(t *testing.T) {
 		{"int(request.data.amount) < 5", form("amount=1&amount[]=9"), "error"},
 		{"has(request.data.to)", request("POST", "/", "text/plain", `{"to":1}`), "true"},
 		{"has(request.data.to)", request("POST", "/", "text/plain", `{to: 1}`), "error"},
-		{"'to' in request.data", request("POST", "/", "multipart/form-data; boundary=b", "--b"), "error"},
+		{"'to' in request.data", request("POST", "/", "multipart/related; boundary=b", "--b"), "error"},
 		{"request.data.contains('DROP')", request("POST", "/", "text/plain", "[x] DROP"), "true"},
 
 		{"request.data.live == true", post(`{"live":"true"}`), "error"},

@@ -48,10 +48,16 @@ func toValue(m *meter, value any, guarded bool) ref.Val {
 	case map[string]any:
 		fields := make(map[string]any, len(v))
 		for key, field := range v {
-			if _, ok := field.(repeated); !ok {
-				field = toValue(m, field, guarded)
+			list, ok := field.(repeated)
+			if !ok {
+				fields[key] = toValue(m, field, guarded)
+				continue
 			}
-			fields[key] = field
+			each := make(repeated, len(list))
+			for i, item := range list {
+				each[i] = toValue(m, item, guarded)
+			}
+			fields[key] = each
 		}
 		return &object{Mapper: types.NewStringInterfaceMap(adapter, fields), fields: fields, guarded: guarded, meter: m}
 	case []any:
