@@ -20,7 +20,9 @@ const argumentsSchema = `{"type":"object","properties":{` +
 	`"query":{"type":["object","null"],"description":"Query parameters, as names and values."},` +
 	`"body":{"description":"The request body: a JSON object, or text. Not for GET."},` +
 	`"form":{"type":["object","null"],"description":"Instead of body: fields to send form-encoded."},` +
-	`"body_from":{"type":["string","null"],"description":"Instead of body: the id of a call from an earlier turn, whose whole result is sent."}` +
+	`"multipart":{"type":["object","null"],"description":"Instead of body: fields and files to upload as multipart/form-data, as in ` +
+	`{\"title\":\"Q3\",\"file\":{\"from\":\"report.csv\",\"filename\":\"q3.csv\"}}. from is as for body_from. A list repeats its field."},` +
+	`"body_from":{"type":["string","null"],"description":"Instead of body: a file's name, or the id of a call from an earlier turn. The whole file or result is sent."}` +
 	`},"required":%s,"additionalProperties":false}`
 
 // Define is the tool.DefineFunc of api_call.

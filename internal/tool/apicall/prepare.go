@@ -19,9 +19,9 @@ const plainText = "text/plain; charset=utf-8"
 var methods = []string{"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"}
 
 type arguments struct {
-	Method, URL, BodyFrom string
-	Query, Form           outbound.Object
-	Body                  any
+	Method, URL, BodyFrom  string
+	Query, Form, Multipart outbound.Object
+	Body                   any
 }
 
 // readArguments leaves the check of their types to the schema.
@@ -32,6 +32,7 @@ func readArguments(data []byte) (args arguments, err error) {
 	args.BodyFrom, _ = given.Get("body_from").(string)
 	args.Query, _ = given.Get("query").(outbound.Object)
 	args.Form, _ = given.Get("form").(outbound.Object)
+	args.Multipart, _ = given.Get("multipart").(outbound.Object)
 	args.Body = given.Get("body")
 	return args, err
 }
@@ -62,23 +63,25 @@ func Prepare(call tool.Input) (tool.Request, error) {
 func prepare(call tool.Input, args arguments, draft outbound.Draft) (tool.Request, error) {
 	// Models fill unused arguments with empty values.
 	bodiless := draft.Method == http.MethodGet || draft.Method == http.MethodHead
-	if object, ok := args.Body.(outbound.Object); args.Body == "" || ok && len(object) == 0 && (bodiless || len(args.Form) > 0 || args.BodyFrom != "") {
+	if object, ok := args.Body.(outbound.Object); args.Body == "" || ok && len(object) == 0 && (bodiless || len(args.Form) > 0 || len(args.Multipart) > 0 || args.BodyFrom != "") {
 		args.Body = nil
 	}
-	given := slices.DeleteFunc([]bool{args.Body != nil, len(args.Form) > 0, args.BodyFrom != ""}, func(set bool) bool { return !set })
+	given := slices.DeleteFunc([]bool{args.Body != nil, len(args.Form) > 0, len(args.Multipart) > 0, args.BodyFrom != ""}, func(set bool) bool { return !set })
 	switch {
 	case len(given) == 0:
 		return outbound.Prepare(call, draft)
 	case bodiless:
 		return tool.Request{}, fmt.Errorf("a %s request has no body: put its parameters in query, or use POST", draft.Method)
 	case len(given) > 1:
-		return tool.Request{}, errors.New("give only one of body, form and body_from")
+		return tool.Request{}, errors.New("give only one of body, form, multipart and body_from")
 	}
 	body, contentType, err := encodeBody(call, args)
 	if err != nil {
 		return tool.Request{}, err
 	}
-	draft.Body, draft.Headers = body, map[string]string{"Content-Type": contentType}
+	if contentType != "" {
+		draft.Body, draft.Headers = body, map[string]string{"Content-Type": contentType}
+	}
 	return outbound.Prepare(call, draft)
 }
 
@@ -88,6 +91,15 @@ func encodeBody(call tool.Input, args arguments) (body []byte, contentType strin
 	declared := outbound.ShownHeaders(call.Spec)["Content-Type"]
 	if object, ok := args.Body.(outbound.Object); ok && tool.MediaType(declared) == outbound.Form {
 		args.Form = object
+	}
+	if object, ok := args.Body.(outbound.Object); ok && tool.MediaType(declared) == tool.Multipart {
+		return encodeMultipart(call, object)
+	}
+	if len(args.Multipart) > 0 {
+		if declared != "" && tool.MediaType(declared) != tool.Multipart {
+			return nil, "", fmt.Errorf("this API takes %s: use body instead of multipart", declared)
+		}
+		return encodeMultipart(call, args.Multipart)
 	}
 	if args.BodyFrom != "" {
 		artifact, err := call.Artifact(args.BodyFrom)

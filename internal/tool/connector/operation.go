@@ -62,6 +62,12 @@ type Body struct {
 	// Styles has those of a form's fields that declare one.
 	Styles map[string]Style `json:"styles,omitempty"`
 
+	// NotFiles names the fields of a multipart body in which {"from": …} is only data.
+	NotFiles []string `json:"not_files,omitempty"`
+
+	// PartTypes has the content types that the document gives a multipart body's fields.
+	PartTypes map[string]string `json:"part_types,omitempty"`
+
 	// Fixed names the top-level properties whose values the entry gives.
 	Fixed []string `json:"fixed,omitempty"`
 }

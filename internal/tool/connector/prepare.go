@@ -56,12 +56,12 @@ func (o Operation) prepare(call tool.Input, effect tool.Effect) (tool.Request, e
 		}
 	}
 	if o.Body != nil {
-		body, err := o.Body.encode(arguments.Get(BodyArgument), fixed)
+		body, contentType, err := o.Body.encode(call, arguments.Get(BodyArgument), fixed)
 		if err != nil {
 			return tool.Request{}, err
 		}
 		if len(body) > 0 {
-			draft.Body, draft.Headers["Content-Type"] = body, o.Body.MediaType
+			draft.Body, draft.Headers["Content-Type"] = body, contentType
 		}
 	}
 	req, err := outbound.Prepare(call, draft)
@@ -113,16 +113,16 @@ func (p Parameter) segment(value any) (string, error) {
 
 var escapedSlash = regexp.MustCompile(`%(25)*2[Ff]`)
 
-func (b *Body) encode(value any, fixed map[string]any) ([]byte, error) {
+func (b *Body) encode(call tool.Input, value any, fixed map[string]any) (body []byte, contentType string, err error) {
 	object, isObject := value.(outbound.Object)
 	for _, member := range object {
 		if err := checkNotFixed(member.Name, fixed); err != nil {
-			return nil, err
+			return nil, "", err
 		}
 	}
-	isForm := tool.MediaType(b.MediaType) == outbound.Form
-	if value != nil && !isObject && (isForm || len(b.Fixed) > 0) {
-		return nil, errors.New("body must be a JSON object")
+	isForm, isMultipart := tool.MediaType(b.MediaType) == outbound.Form, tool.MediaType(b.MediaType) == tool.Multipart
+	if value != nil && !isObject && (isForm || isMultipart || len(b.Fixed) > 0) {
+		return nil, "", errors.New("body must be a JSON object")
 	}
 	if len(b.Fixed) > 0 {
 		for _, name := range b.Fixed {
@@ -132,39 +132,50 @@ func (b *Body) encode(value any, fixed map[string]any) ([]byte, error) {
 	}
 	switch {
 	case value == nil:
-		return nil, nil
+	case isMultipart:
+		return b.encodeMultipart(call, object, fixed)
 	case isForm:
-		return b.encodeForm(object, fixed)
+		body, err = b.encodeForm(object, fixed)
 	case tool.IsJSON(b.MediaType):
-		return outbound.EncodeJSON(value), nil
+		body = outbound.EncodeJSON(value)
 	default:
-		return []byte(outbound.Text(value)), nil
+		body = []byte(outbound.Text(value))
 	}
+	return body, b.MediaType, err
 }
 
 func (b *Body) encodeForm(object outbound.Object, fixed map[string]any) ([]byte, error) {
 	var form []outbound.Field
 	for _, member := range object {
-		name, value := member.Name, member.Value
-		if value == nil {
-			continue
+		fields, _, err := b.formFields(member.Name, member.Value, fixed)
+		if err != nil {
+			return nil, err
 		}
-		style, declared := b.Styles[name]
-		if !declared {
-			// OpenAPI's defaults: an object goes as JSON, and a list repeats its name.
-			style = Style{Explode: true}
-			if _, isObject := value.(outbound.Object); isObject {
-				style = Style{Kind: AsJSON}
-			}
-		}
-		for _, field := range style.fields(name, value) {
-			if err := checkNotFixed(field.Name, fixed); err != nil && !slices.Contains(b.Fixed, name) {
-				return nil, err
-			}
-			form = append(form, field)
-		}
+		form = append(form, fields...)
 	}
 	return []byte(outbound.EncodeForm(form)), nil
+}
+
+// formFields writes one property of a form or a multipart body, and says in which style.
+func (b *Body) formFields(name string, value any, fixed map[string]any) ([]outbound.Field, Style, error) {
+	style, declared := b.Styles[name]
+	if value == nil {
+		return nil, style, nil
+	}
+	if !declared {
+		// OpenAPI's defaults: an object goes as JSON, and a list repeats its name.
+		style = Style{Explode: true}
+		if _, isObject := value.(outbound.Object); isObject {
+			style = Style{Kind: AsJSON}
+		}
+	}
+	fields := style.fields(name, value)
+	for _, field := range fields {
+		if err := checkNotFixed(field.Name, fixed); err != nil && !slices.Contains(b.Fixed, name) {
+			return nil, style, err
+		}
+	}
+	return fields, style, nil
 }
 
 // checkNotFixed refuses a name from the model that a server might read in

@@ -43,7 +43,7 @@ type tally map[string]int
 // add fails the test unless the problem is one of the known limits.
 func (c tally) add(t *testing.T, where, problem string) {
 	t.Helper()
-	for _, known := range []string{"only JSON, forms and text", "requires the cookie", "no operations under paths", "Swagger 2.0", "checked only"} {
+	for _, known := range []string{"only JSON, forms, text", "requires the cookie", "no operations under paths", "Swagger 2.0", "checked only"} {
 		if strings.Contains(problem, known) {
 			c[known]++
 			return

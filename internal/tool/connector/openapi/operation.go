@@ -206,11 +206,15 @@ func (im *importer) addBody(value any) error {
 
 	switch preference(chosen) {
 	case unsupportedBody:
-		return fmt.Errorf("its body is %.100s, and only JSON, forms and text can be sent", strings.Join(offered, " or "))
+		return fmt.Errorf("its body is %.100s, and only JSON, forms, text and multipart/form-data can be sent", strings.Join(offered, " or "))
 	case textBody:
 		if len(im.spec.Fixed) > 0 && im.hideFixed(im.convert(media["schema"], 0)) != nil {
 			return fmt.Errorf("its body is %.100s, in which a fixed value cannot be set", chosen)
 		}
+	case multipartBody:
+		schema = im.multipartSchema(media, body)
+		body.Fixed = im.hideFixed(schema)
+		body.Styles = formStyles(asObject(media["encoding"]))
 	default:
 		if preference(chosen) == anyBody {
 			body.MediaType = outbound.JSON
@@ -253,6 +257,7 @@ const (
 	formBody
 	anyBody
 	textBody
+	multipartBody
 	unsupportedBody
 )
 
@@ -268,6 +273,8 @@ func preference(contentType string) int {
 		return formBody
 	case strings.HasPrefix(mediaType, "text/") && mediaType != "text/*" || strings.HasSuffix(mediaType, "xml"):
 		return textBody
+	case mediaType == tool.Multipart:
+		return multipartBody
 	default:
 		return unsupportedBody
 	}

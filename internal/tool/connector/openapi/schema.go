@@ -36,6 +36,9 @@ type converter struct {
 	document *document
 	maxDepth int // below this, anything is accepted
 
+	// keepContent keeps the keywords by which OpenAPI 3.1 marks a file.
+	keepContent bool
+
 	defs   object
 	open   []string // the references being written out
 	copied int
@@ -53,6 +56,11 @@ func (c *converter) convert(value any, depth int) any {
 		return object{}
 	}
 	s := plainKeywords(original)
+	for _, keyword := range []string{"contentMediaType", "contentEncoding"} {
+		if value := asString(original[keyword]); value != "" && c.keepContent {
+			s[keyword] = value
+		}
+	}
 	c.copied += len(outbound.EncodeJSON(s))
 	c.convertProperties(s, original, depth)
 	for _, keyword := range []string{"items", "additionalProperties", "propertyNames", "then", "else"} {
