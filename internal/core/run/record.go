@@ -2,6 +2,7 @@ package run
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -86,6 +87,22 @@ type RequestRecord struct {
 	// Body is a string; or a Summary in a record, if it is large or not text;
 	// or {"base64": …} in a whole request that is not text.
 	Body json.RawMessage `json:"body,omitempty"`
+
+	// Parts describes a multipart body in a record, if there is room for all of them.
+	Parts []PartRecord `json:"parts,omitempty"`
+}
+
+// WholeBody returns the body, or an error if the record has only a sample.
+func (r *RequestRecord) WholeBody() ([]byte, error) {
+	var asText string
+	if len(r.Body) == 0 || json.Unmarshal(r.Body, &asText) == nil {
+		return []byte(asText), nil
+	}
+	var binary struct{ Base64 []byte }
+	if err := json.Unmarshal(r.Body, &binary); err != nil || binary.Base64 == nil {
+		return nil, errors.New("the request's body is not whole")
+	}
+	return binary.Base64, nil
 }
 
 // ShowRequest returns a request with its body abridged, or whole.
@@ -99,7 +116,7 @@ func ShowRequest(req tool.Request, whole bool) *RequestRecord {
 	case whole:
 		shown.Body = Whole(req.Body, form)
 	default:
-		shown.Body = NewValue(req.Body, form).Show(form)
+		shown.Body, shown.Parts = NewValue(req.Body, form).Show(form), showParts(req)
 	}
 	return shown
 }
@@ -222,6 +239,11 @@ func (r *Record) AddCalls(calls []*Call, linkBase string) {
 		if record.Request != nil {
 			request := *record.Request
 			request.Body = fit(request.Body)
+			if request.Parts != nil {
+				if room -= len(JSON(request.Parts)); room < 0 {
+					request.Parts = nil
+				}
+			}
 			record.Request = &request
 		}
 		r.Calls = append(r.Calls, record)

@@ -36,12 +36,15 @@ func printRequest(s *screen, runID string, c run.CallRecord) {
 		run.Summary
 		Base64 []byte
 	}
-	switch {
+	switch parts := partsOf(req); {
 	case len(req.Body) == 0:
+	case len(parts) > 0:
+		printParts(s, runID, c.ID, parts)
 	case json.Unmarshal(req.Body, &asText) == nil:
 		s.block(requestMargin, "\n"+layOut(asText, req.Headers))
 	case json.Unmarshal(req.Body, &other) == nil && other.Base64 != nil:
 		s.block(requestMargin, "\n"+hex.Dump(other.Base64))
+		s.print("    The body has %s bytes. To save it: cordon show %s %s --part body -o FILE\n", len(other.Base64), runID, c.ID)
 	default:
 		s.print("    The body has %s bytes. To read it: cordon show %s %s\n", other.Size, runID, c.ID)
 	}

@@ -16,6 +16,7 @@ import (
 
 func (a *app) showCommand() *cobra.Command {
 	var onlyArguments, all bool
+	var part, output string
 	cmd := a.command("show RUN [CALL]", `Print a run, a batch, or the whole of one call.
 
 CALL is an id such as t2c1. An approval's id stands for its run and its call. A batch's id, in place
@@ -27,11 +28,17 @@ of RUN, prints a line for each of its calls.`,
 			if onlyArguments && len(args) == 1 {
 				return badUsage("--arguments is for one call: give an approval's id, or add a call's, such as t1c1")
 			}
+			if part != "" && (len(args) == 1 || onlyArguments) || part == "" && output != "" {
+				return badUsage("--part is for one call's request, and -o for --part: write cordon show RUN CALL --part 1 -o FILE")
+			}
 			if runID, _, ok := run.ParseBatchID(args[0]); ok {
 				if len(args) == 1 {
 					return a.showBatch(ctx, api, args[0])
 				}
 				args[0] = runID
+			}
+			if part != "" {
+				return a.savePart(ctx, api, args[0], args[1], part, output)
 			}
 			r, err := api.Run(ctx, args[0])
 			if err != nil {
@@ -51,6 +58,8 @@ of RUN, prints a line for each of its calls.`,
 			return a.result(c, func() { printWholeCall(a.out, r, c) })
 		}))
 	cmd.Flags().BoolVar(&onlyArguments, "arguments", false, `print only the call's arguments, as "cordon approve --edit" takes them`)
+	cmd.Flags().StringVar(&part, "part", "", "write only the bytes of part `N` of the call's multipart body, or with \"body\" of its whole body")
+	cmd.Flags().StringVarP(&output, "output", "o", "", "write the part to this new `FILE`, and not to stdout")
 	cmd.Flags().BoolVar(&all, "all", false, "give each call of a run its own line, and each planned write its request, however many there are")
 	return cmd
 }

@@ -119,6 +119,9 @@ func (v *visit) part() int {
 }
 
 func (c *console) approvalPage(v *visit, a *service.Approval, problem error) error {
+	if v.wantsDownload() {
+		return v.download(a.Call, a.Request)
+	}
 	if a.Request == nil {
 		ended := outcomeOf(a)
 		return c.render(v, statusOf(problem), page{Template: "lapsed", Title: ended.Title, Data: approvalView{Approval: a, Outcome: ended}})

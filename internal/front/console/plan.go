@@ -37,6 +37,7 @@ func (c *console) planPage(v *visit, problem error) error {
 	v.tick(rows)
 	data := map[string]any{"Run": record, "Problem": sentence(problem), "Writes": len(rows)}
 	if only, err := viewRequest(rows[0].ID, rows[0].Request, 1); err == nil && len(rows) == 1 {
+		only.Page = rows[0].Link
 		data["Only"] = only
 	} else if data["Rows"], err = rowsHTML(record.ID, rows); err != nil {
 		return err

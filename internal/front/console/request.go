@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"html/template"
 	"maps"
@@ -40,7 +39,9 @@ type requestView struct {
 	Steps      []browser.Step
 	Query      []field
 	HeaderRows []field
-	Fields     []field // the body, if it is a small form or small JSON
+	Fields     []field    // the body, if it is a small form or small JSON
+	Parts      []partView // the body, if it is multipart
+	Page       string     // where downloads come from, if not the page that shows this
 	Content    content
 	Hidden     bool // some character of it cannot be seen
 }
@@ -51,21 +52,8 @@ type field struct {
 	Quoted, Literal bool
 }
 
-// wholeBody returns a request's body, or an error if the record has only a sample.
-func wholeBody(req *run.RequestRecord) ([]byte, error) {
-	var asText string
-	if len(req.Body) == 0 || json.Unmarshal(req.Body, &asText) == nil {
-		return []byte(asText), nil
-	}
-	var binary struct{ Base64 []byte }
-	if err := json.Unmarshal(req.Body, &binary); err != nil || binary.Base64 == nil {
-		return nil, errors.New("the request's body is not whole")
-	}
-	return binary.Base64, nil
-}
-
 func viewRequest(call string, req *run.RequestRecord, part int) (requestView, error) {
-	body, err := wholeBody(req)
+	body, err := req.WholeBody()
 	if err != nil {
 		return requestView{}, err
 	}
@@ -95,7 +83,12 @@ func viewRequest(call string, req *run.RequestRecord, part int) (requestView, er
 	v.Content = viewContent(body, part)
 
 	hidden := func(s string) bool { return strings.ContainsFunc(s, text.Hidden) }
-	v.Hidden = hidden(req.URL) || utf8.Valid(body) && hidden(string(body)) ||
+	if parts, err := tool.ParseMultipart(req.Headers["Content-Type"], body); err == nil {
+		v.Parts, v.Hidden = viewParts(parts)
+	} else {
+		v.Hidden = utf8.Valid(body) && hidden(string(body))
+	}
+	v.Hidden = v.Hidden || hidden(req.URL) ||
 		slices.ContainsFunc(slices.Concat(v.Query, v.Fields, v.HeaderRows), func(f field) bool { return hidden(f.Name + f.Value) })
 	return v, nil
 }

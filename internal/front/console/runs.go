@@ -142,6 +142,9 @@ func (c *console) wholeRequest(v *visit) error {
 	if err != nil {
 		return err
 	}
+	if v.wantsDownload() {
+		return v.download(v.PathValue("call"), record)
+	}
 	request, err := viewRequest(v.PathValue("call"), record, v.part())
 	if err != nil {
 		return err

@@ -99,6 +99,8 @@ func (r *request) bodyFields() []Field {
 	switch mediaType := tool.MediaType(req.Headers["Content-Type"]); {
 	case len(req.Body) == 0:
 		return nil
+	case len(req.Parts) > 0:
+		return r.partFields(req.Parts)
 	case json.Unmarshal(req.Body, &body) != nil:
 		r.partial = true
 		return []Field{{"body", unshown(req.Body)}}

@@ -4,7 +4,8 @@
 // Each request is taken apart into named fields, and like requests form a group.
 // A field that is the same throughout a group is shown once, and any other is a
 // column. So a group's common part and one row give back that call's request,
-// but for the spaces between JSON's tokens. Where they do not, the row is Partial.
+// but for the spaces between JSON's tokens and the framing of multipart. Where they
+// do not, the row is Partial.
 package layout
 
 import (

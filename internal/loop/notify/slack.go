@@ -31,7 +31,9 @@ func slackMessage(d Message) []byte {
 	var body string
 	if d.Asked != nil && len(asked) > 1 {
 		headline, what = fmt.Sprintf("Agent %s needs an approval for %d requests.", d.Record.Agent, len(asked)), "all of them"
-		id, url, details = d.Asked.ID, d.Asked.URL, []string{tally(asked)}
+		id, url, details = d.Asked.ID, d.Asked.URL, append([]string{tally(asked)}, partLines(asked, true)...)
+	} else if len(first.Request.Parts) > 0 {
+		details = append(details, partLines([]run.CallRecord{first}, false)...)
 	} else if json.Unmarshal(first.Request.Body, &body) == nil && strings.TrimSpace(body) != "" {
 		details = append(details, body)
 	}
@@ -47,6 +49,31 @@ func slackMessage(d Message) []byte {
 	link += " It expires at " + first.Approval.ExpiresAt.Format("2006-01-02 15:04 MST") + "."
 	blocks = append(blocks, object{"type": "section", "text": object{"type": "mrkdwn", "text": link, "verbatim": true}})
 	return run.JSON(object{"text": slackEscape.Replace(headline) + " " + link, "blocks": blocks, "unfurl_links": false, "unfurl_media": false})
+}
+
+// partLines describes the first few parts of multipart bodies, and counts the rest.
+func partLines(calls []run.CallRecord, onlyFiles bool) (lines []string) {
+	const most = 10
+	for _, c := range calls {
+		for _, p := range c.Request.Parts {
+			start := p.Start
+			if p.Cut() {
+				start += "…"
+			}
+			switch {
+			case p.Binary:
+				lines = append(lines, fmt.Sprintf("%s: the file %q, %d bytes, not text\n%s", p.Name, p.Filename, p.Size, start))
+			case p.Filename != "":
+				lines = append(lines, fmt.Sprintf("%s: the file %q, %d bytes\n%s", p.Name, p.Filename, p.Size, start))
+			case !onlyFiles:
+				lines = append(lines, fmt.Sprintf("%s = %q", p.Name, start))
+			}
+		}
+	}
+	if len(lines) > most {
+		return append(lines[:most], fmt.Sprintf("… and %d more", len(lines)-most))
+	}
+	return lines
 }
 
 // tally counts requests by tool, method and host, in the order in which each first comes.
