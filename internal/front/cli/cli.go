@@ -105,7 +105,7 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	section("Write an agent", a.initCommand(), a.validateCommand(), a.pushCommand(), a.agentsCommand(), a.execCommand())
-	section("Run it", a.runCommand(), a.runsCommand(), a.showCommand(), a.waitCommand(), a.cancelCommand())
+	section("Run it", a.runCommand(), a.runsCommand(), a.showCommand(), a.downloadCommand(), a.waitCommand(), a.cancelCommand())
 	section("Decide", a.approvalsCommand(), a.approveCommand(), a.rejectCommand(), a.applyCommand())
 	section("Operate", a.serveCommand(), a.secretCommand(), a.keyCommand(), a.auditCommand(), a.egressCommand(), a.doctorCommand())
 	root.AddCommand(a.versionCommand())

@@ -18,6 +18,7 @@ import (
 func (a *app) runCommand() *cobra.Command {
 	var n service.NewRun
 	var input, script string
+	var files []string
 	var safeMode bool
 	cmd := a.command("run AGENT PROMPT", `Run an agent until it ends or waits for a person.
 
@@ -35,6 +36,9 @@ approvals are asked for in place.`, func(ctx context.Context, args []string) (er
 		if err := a.readRun(ctx, &n, input, script); err != nil {
 			return err
 		}
+		if n.Files, err = readFiles(ctx, files); err != nil {
+			return err
+		}
 		api, err := a.connect()
 		if err != nil {
 			return err
@@ -49,6 +53,7 @@ approvals are asked for in place.`, func(ctx context.Context, args []string) (er
   cordon run refunds "Refund the duplicate charges." --dry-run --allow-reads`
 	flags := cmd.Flags()
 	flags.Var(fileFlag{&input}, "input", "JSON or YAML that the model and the rules see (- for stdin)")
+	flags.StringArrayVar(&files, "file", nil, "give the run the file at `PATH`, under its base name (up to 32 MB; may be repeated)")
 	flags.BoolVar(&n.DryRun, "dry-run", false, "send nothing, and print the plan")
 	flags.BoolVar(&n.AllowReads, "allow-reads", false, "let a dry run's reads go out, so that its plan can be applied")
 	flags.Var(fileFlag{&script}, "script", "play the model's turns from a list")
@@ -149,6 +154,7 @@ func (a *app) follow(ctx context.Context, api *client.Client, r *run.Record, p *
 		a.out.print("\n")
 		printPlan(a.out, r, false)
 	}
+	printFiles(a.stderr, r)
 	if !shown {
 		printWaiting(a.stderr, r)
 	}

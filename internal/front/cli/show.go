@@ -91,6 +91,7 @@ func printRun(s *screen, r *run.Record, all bool) {
 		s.print("\n")
 		printPlan(s, r, all)
 	}
+	printFiles(s, r)
 	printWaiting(s, r)
 	s.print("\n")
 	printOutcome(s, r, all)
