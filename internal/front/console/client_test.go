@@ -20,7 +20,7 @@ import (
 // RoundTrip serves a request as AWS does at its worst: through API Gateway, by
 // a handler that has seen no other request, behind a proxy that strips a prefix.
 func (s *stack) RoundTrip(r *http.Request) (*http.Response, error) {
-	path, ok := strings.CutPrefix(r.URL.EscapedPath(), s.prefix+"/")
+	path, ok := strings.CutPrefix(r.URL.Path, s.prefix+"/")
 	if !ok || r.URL.Scheme+"://"+r.URL.Host != origin {
 		s.Errorf("%s is outside the stack", r.URL)
 	}

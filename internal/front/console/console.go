@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// maxFormBytes holds the largest prompt, with every byte percent-encoded.
-	maxFormBytes = 3*service.MaxPrompt + 4<<10
+	// maxFormBytes holds the largest prompt, with every byte percent-encoded, or else as it is and with files.
+	maxFormBytes = max(3*service.MaxPrompt, service.MaxPrompt+service.MaxDataBytes+service.MaxFiles<<10) + 4<<10
 
 	// maxOpenFormBytes is for a form that anyone can send: a key and a reason.
 	maxOpenFormBytes = 32 << 10
@@ -64,6 +64,8 @@ func New(svc *service.Service, baseURL func(*http.Request) string) http.Handler 
 		"GET " + callPath + "/arguments":  c.signedIn(c.wholeArguments),
 		"GET " + callPath + "/result":     c.signedIn(c.wholeResult),
 		"GET " + callPath + "/images/{n}": c.signedIn(c.image),
+
+		"GET /console/runs/{id}/files/{name...}": c.signedIn(c.download),
 
 		"/": func(*visit) error {
 			return refusal(http.StatusNotFound, "There is no such page. If this was an approval link, check that all of it was copied.")

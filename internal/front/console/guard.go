@@ -58,7 +58,7 @@ func withForm(limit int, h handler) handler {
 			err = cmp.Or(v.ParseForm(), v.ParseMultipartForm(int64(limit)))
 		}
 		if errors.Is(err, budget.ErrTooLarge) {
-			return refusal(http.StatusRequestEntityTooLarge, "The form is over the limit of "+size(limit)+". Shorten it.")
+			return refusal(http.StatusRequestEntityTooLarge, "The form is over the limit of "+size(limit)+". Shorten it, or give large files with `cordon run --file`.")
 		} else if err != nil && !errors.Is(err, http.ErrNotMultipart) {
 			return refusal(http.StatusBadRequest, "The form could not be read: "+err.Error())
 		}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strings"
 	"sync"
@@ -43,7 +44,7 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"show": show, "fold": fold, "badge": badgeOf, "join": strings.Join,
 		"span": span, "utc": utc, "size": size, "dollars": dollars, "thousands": thousands, "plural": plural,
-		"milliseconds": milliseconds, "decider": decider,
+		"milliseconds": milliseconds, "decider": decider, "segment": url.PathEscape,
 		"cut":      func(s string) string { return text.Cut(s, 200) },
 		"indented": func(data json.RawMessage) string { return indented(data) },
 		"ago":      func(t time.Time) string { return ago(time.Since(t)) },

@@ -81,6 +81,7 @@ type startView struct {
 	Agents                     []service.AgentRecord
 	Agent, Prompt, Input, Mode string
 	Problem                    string
+	HadFiles                   bool // a browser cannot be given them back
 
 	// Once is an idempotency key, so that a double click starts one run.
 	Once string
@@ -89,15 +90,19 @@ type startView struct {
 func (c *console) showStart(v *visit) error { return c.startPage(v, nil) }
 
 func (c *console) start(v *visit) error {
+	files, err := v.formFiles()
+	if err != nil {
+		return err
+	}
 	mode := v.PostFormValue("mode")
 	n := service.NewRun{Name: v.PostFormValue("agent"), Options: service.Options{
-		Prompt: strings.ReplaceAll(v.PostFormValue("prompt"), "\r\n", "\n"), DryRun: mode != "real", AllowReads: mode == "reads",
+		Prompt: strings.ReplaceAll(v.PostFormValue("prompt"), "\r\n", "\n"), DryRun: mode != "real", AllowReads: mode == "reads", Files: files,
 	}}
 	if input := strings.TrimSpace(v.PostFormValue("input")); input != "" {
 		n.Input = json.RawMessage(input)
 	}
 	if once := v.PostFormValue("once"); once != "" {
-		n.IdempotencyKey = run.Digest(fmt.Append(nil, once, v.PostForm.Encode()))
+		n.IdempotencyKey = run.Digest(fmt.Append(nil, once, v.PostForm.Encode(), string(run.JSON(files))))
 	}
 	record, err := c.service.StartRun(v.Context(), v.caller, n)
 	if err != nil {
@@ -118,7 +123,7 @@ func (c *console) startPage(v *visit, problem error) error {
 		return err
 	}
 	view := startView{
-		Agents: agents.Items, Problem: sentence(problem), Once: rand.Text(),
+		Agents: agents.Items, Problem: sentence(problem), Once: rand.Text(), HadFiles: v.MultipartForm != nil && len(v.MultipartForm.File) > 0,
 		Agent: v.FormValue("agent"), Prompt: v.PostForm.Get("prompt"), Input: v.PostForm.Get("input"), Mode: v.PostForm.Get("mode"),
 	}
 	return c.render(v, statusOf(problem), page{Template: "start", Title: "New run", Tab: startTab.Name, Data: view})
