@@ -94,13 +94,13 @@ func (a *admission) request(ctx context.Context, c *run.Call, arguments []byte) 
 			problem = fmt.Errorf("the tool could not prepare it: %v", fault)
 		}
 	}()
-	var loaded []byte
+	var loaded [][]byte
 	req, problem = kind.Prepare(tool.Input{
 		Spec: spec, Definition: def, Arguments: arguments, Network: a.Network,
 		Key: a.Run.ID + "-" + c.ID, SecretOrigin: a.Setup.SecretOrigins[spec.Name],
 		Artifact: func(id string) (artifact tool.Artifact, problem error) {
 			artifact, problem, err = a.artifact(ctx, id)
-			loaded = artifact.Data
+			loaded = append(loaded, artifact.Data)
 			return artifact, errors.Join(problem, err)
 		},
 	})
@@ -108,7 +108,9 @@ func (a *admission) request(ctx context.Context, c *run.Call, arguments []byte) 
 		problem = fmt.Errorf("the URL and headers come to %d bytes, over the limit of %d: send the data as the body", size, maxHead)
 	}
 	if problem != nil {
-		a.load.add(loaded) // a call that fails costs as much to prepare
+		for _, data := range loaded {
+			a.load.add(data) // a call that fails costs as much to prepare
+		}
 	}
 	return req, problem, err
 }
