@@ -29,6 +29,7 @@ func slackMessage(d Message) []byte {
 	headline, what := "Agent "+d.Record.Agent+" needs an approval.", "the whole request"
 	id, url, details := first.Approval.ID, first.Approval.URL, []string{first.Request.Method + " " + first.Request.URL}
 	var body string
+	var abridged run.Summary
 	if d.Asked != nil && len(asked) > 1 {
 		headline, what = fmt.Sprintf("Agent %s needs an approval for %d requests.", d.Record.Agent, len(asked)), "all of them"
 		id, url, details = d.Asked.ID, d.Asked.URL, append([]string{tally(asked)}, partLines(asked, true)...)
@@ -36,6 +37,8 @@ func slackMessage(d Message) []byte {
 		details = append(details, partLines([]run.CallRecord{first}, false)...)
 	} else if json.Unmarshal(first.Request.Body, &body) == nil && strings.TrimSpace(body) != "" {
 		details = append(details, body)
+	} else if json.Unmarshal(first.Request.Body, &abridged) == nil {
+		details = append(details, fmt.Sprintf("The body has %d bytes, which are not shown here.", abridged.Size))
 	}
 	blocks := []object{plain(headline)}
 	for _, detail := range details {
