@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [aws, browser, cpython, crash, install, load, mcp, model, openapi]
+  build-tags: [aws, browser, cpython, crash, gitea, install, load, mcp, model, openapi]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nilerr, unconvert]
