@@ -351,6 +351,7 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - {Effect: Allow, Action: states:SendTaskSuccess, Resource: !Sub "arn:${AWS::Partition}:states:${AWS::Region}:${AWS::AccountId}:stateMachine:${AWS::StackName}-agent"}
+              - {Effect: Allow, Action: states:StartExecution, Resource: !Ref DeliverMachine} # to tell people of a program's batch
 
   RequestFunction:
     Type: AWS::Serverless::Function
@@ -376,7 +377,8 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - {Effect: Allow, Action: [s3:GetObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/results/*"}
-              - {Effect: Allow, Action: s3:PutObject, Resource: [!Sub "${Bucket.Arn}/artifacts/*", !Sub "${Bucket.Arn}/jobs/*"]}
+              - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/artifacts/*"}
+              - {Effect: Allow, Action: [s3:PutObject, s3:DeleteObject], Resource: !Sub "${Bucket.Arn}/jobs/*"}
               - {Effect: Allow, Action: s3:ListBucket, Resource: !GetAtt Bucket.Arn} # or S3 would not admit that a result is missing
               - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:cordon/${AWS::StackName}/*"}
               - !If [HasBrowser, {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt BrowserFunction.Arn}, !Ref AWS::NoValue]

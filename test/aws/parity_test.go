@@ -113,6 +113,34 @@ var scenarios = []struct {
 		c.wantPath(t, id, "Begin", thinkStates, codeStates, waitStates, codeStates, codeStates, "NextTurn", thinkStates, "Finish")
 		return id
 	}},
+	{"a program", func(t *testing.T, c client, w *world) string {
+		definition := with(w.agent("program", turn(code("javascript", `const pages = [];
+do pages.push((await tools.payments({method: "GET", url: "/pages/" + (pages.length + 1)})).body); while (pages.at(-1).more);
+await Promise.all([
+  ...pages.map(({amount}) => tools.payments({method: "POST", url: "/refunds", body: {amount}})),
+  tools.payments({method: "PUT", url: "/archive", body_from: "t1c1.1"}),
+]);
+save("notes.txt", pages[1].notes);`))), object{"webhooks": []object{hook(w, "ok", "batch.requested")}})
+		definition["tools"].([]object)[0]["tools"] = []string{"payments"}
+		id := c.start(t, definition, nil)
+		paused := c.expect(t, id, "approval_required: pending succeeded succeeded"+strings.Repeat(" approval_required", 3))
+		waitForDeliveries(t, c, id, "delivered")
+		if hooks := w.received("/hooks/ok"); len(hooks) != 1 || !strings.Contains(hooks[0], paused.Batch.ID) {
+			t.Errorf("the webhooks were %.500q", hooks)
+		}
+		c.do(t, "POST", "/v1/approvals/"+paused.Batch.ID, approve)
+		files := c.expect(t, id, "succeeded:"+strings.Repeat(" succeeded", 6)).Files
+		notes := strings.Repeat("n", 2*run.MaxInline)
+		if len(files) != 1 || files[0].SHA256 != run.Digest([]byte(notes)) {
+			t.Errorf("the files are %+v", files)
+		}
+		wantReceived(t, w, "/v1/pages/1", "")
+		wantReceived(t, w, "/v1/refunds", `{"amount":1}`, `{"amount":2}`)
+		wantReceived(t, w, "/v1/archive", `{"amount":1,"more":true,"notes":"`+notes+`"}`)
+		c.wantPath(t, id, "Begin", thinkStates, codeStates, codeStates, codeStates, waitStates, codeStates, "NextTurn", thinkStates, "Finish")
+		wantEvidence(t, c, id)
+		return id
+	}},
 	{"edit before approving", func(t *testing.T, c client, w *world) string {
 		id := c.start(t, w.agent("edit", turn(refund(900))), nil)
 		paused := c.expect(t, id, "approval_required: approval_required")

@@ -17,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/provider/providertest"
 	"github.com/cordon/cordon/internal/tool"
 )
@@ -45,6 +46,11 @@ func newWorld(t *testing.T) *world {
 	mux.HandleFunc("GET /v1/charges", func(out http.ResponseWriter, r *http.Request) {
 		reply(out, "application/json", `{"amounts": [1200, 1200], "you_sent": "`+r.Header.Get("Authorization")+`"}`)
 	})
+	mux.HandleFunc("GET /v1/pages/{n}", func(out http.ResponseWriter, r *http.Request) {
+		n := r.PathValue("n") // a page is too large for an item
+		reply(out, "application/json", `{"amount":`+n+`,"more":`+strconv.FormatBool(n == "1")+`,"notes":"`+strings.Repeat("n", 2*run.MaxInline)+`"}`)
+	})
+	mux.HandleFunc("PUT /v1/archive", func(out http.ResponseWriter, _ *http.Request) { reply(out, "application/json", "{}") })
 	mux.HandleFunc("GET /v1/report", func(out http.ResponseWriter, _ *http.Request) {
 		reply(out, "text/csv", strings.Repeat("a,0.10\n", reportRows))
 	})
