@@ -51,6 +51,7 @@ func TestStoredData(t *testing.T) {
 					resumeHome(t, home, 1)
 				default:
 					resumeHome(t, home, 2, refundOf(3))
+					resumeProgram(t, home)
 				}
 			})
 		})
@@ -64,6 +65,39 @@ var refundsInABatch = strings.Replace(refunds, "{charge: 1}}}", `{charge: 1}}},
         {tool: payments, arguments: {method: POST, url: refunds, body: {charge: 2}}},
         {tool: payments, arguments: {method: POST, url: refunds, body: {charge: 3}}}`, 1)
 
+// refundsByProgram replays only while a seed and a start give the same numbers and times.
+var refundsByProgram = `
+name: program
+model:
+  provider: script
+  script:
+    - calls:
+        - tool: code_execution
+          arguments:
+            language: javascript
+            code: |
+              const {body} = await tools.payments({method: "GET", url: "charges/1?" + Math.random() + Date.now()});
+              await Promise.all([1, 2].map(charge => tools.payments({method: "POST", url: "refunds", body: {charge}})));
+              save("length.txt", String(body.length));
+    - answer: Refunded.
+` + refunds[strings.Index(refunds, "tools:"):] + "  - {type: code_execution, tools: [payments]}\n"
+
+func resumeProgram(t *testing.T, fixture string) {
+	dir, api := t.TempDir(), new(payments)
+	must(t, os.CopyFS(dir, os.DirFS(fixture)))
+	c := open(t, dir, api)
+	runs := c.runs()
+	id := runs[slices.IndexFunc(runs, byProgram)].ID
+	c.call("POST", "/v1/approvals/"+c.follow(id, run.Paused).Batch.ID, `{"decision": "approve"}`)
+	if r := c.follow(id, run.Succeeded); len(r.Files) != 1 || r.Files[0].SHA256 != run.Digest([]byte("24000")) {
+		t.Errorf("the program ended %s, with files %v: %s", r.Calls[0].Status, r.Files, r.Calls[0].Reason)
+	}
+	api.expect(t, refundOf(1), refundOf(2))
+	c.verify(id)
+}
+
+func byProgram(r run.Record) bool { return r.Agent == "program" }
+
 func writeHome(t *testing.T, dir string) {
 	must(t, os.RemoveAll(dir))
 	c := open(t, dir, new(payments))
@@ -75,6 +109,8 @@ func writeHome(t *testing.T, dir string) {
 	paused := c.follow(c.start(refundsInABatch), run.Paused)
 	c.call("POST", "/v1/approvals/"+paused.Calls[2].Approval.ID, `{"decision": "reject"}`)
 	c.follow(paused.ID, run.Paused)
+	c.call("PUT", "/v1/agents/program", refundsByProgram)
+	c.follow(c.record("POST", "/v1/agents/program/runs", `{"prompt": "Refund both."}`).ID, run.Paused)
 	must(t, c.Close(t.Context()))
 	must(t, os.RemoveAll(filepath.Join(dir, locksDir)))
 
@@ -147,7 +183,7 @@ func resumeHome(t *testing.T, fixture string, writes int, later ...string) {
 	_, err := c.service.Authenticate(t.Context(), adminKey)
 	must(t, err)
 
-	runs := c.runs()
+	runs := slices.DeleteFunc(c.runs(), byProgram)
 	if len(runs) != 2 {
 		t.Fatalf("it has %d runs, want 2", len(runs))
 	}
