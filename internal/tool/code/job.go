@@ -93,15 +93,23 @@ const (
 	maxValues = 4 * tool.MaxValues
 )
 
+// valueCount adds up a member's values, since one that is repeated is decoded each time.
+type valueCount int
+
+func (n *valueCount) UnmarshalJSON(data []byte) error {
+	values, _ := text.MeasureJSON(data)
+	*n += valueCount(values)
+	return nil
+}
+
 // ParseOutput reads an Output that is not trusted.
 func ParseOutput(data []byte) (output Output, err error) {
 	// Lists are counted first, since an empty item takes far more memory than text.
-	var lists struct{ Files, Calls json.RawMessage }
+	var lists struct{ Files, Calls valueCount }
 	if err = json.Unmarshal(data, &lists); err != nil || !utf8.Valid(data) {
 		return output, errors.New("it is not JSON")
 	}
-	files, _ := text.MeasureJSON(lists.Files)
-	if calls, _ := text.MeasureJSON(lists.Calls); files > 3*maxFiles+1 || calls > maxValues {
+	if lists.Files > 3*maxFiles+1 || lists.Calls > maxValues {
 		return output, errors.New("it is too large")
 	}
 	if err = json.Unmarshal(data, &output); len(output.Files) > maxFiles {
