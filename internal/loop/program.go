@@ -97,9 +97,9 @@ func (s *sender) addRound(ctx context.Context, program *run.Call, asked []code.A
 		return "", err
 	}
 	made, callable := run.CallsOf(calls, program.ID), s.callable(program)
-	size := journalBytes(made)
+	written := 0
 	for _, a := range asked {
-		size += answerBytes + len(a.Arguments)
+		written += len(a.Arguments)
 	}
 	switch left := s.setup.Agent.CallLimit() - head.CallsMade; {
 	case program.Program == nil:
@@ -114,8 +114,12 @@ func (s *sender) addRound(ctx context.Context, program *run.Call, asked []code.A
 			return nil
 		})
 	}
-	if problem := s.checkJournal(program, arguments.Language, size); problem != "" {
+	if problem := s.checkJournal(program, arguments.Language, journalBytes(made)+len(asked)*answerBytes+written); problem != "" {
 		return problem + " None of its latest calls was sent.", nil
+	}
+	// The gate stores arguments even if it refuses their call.
+	if full := head.CheckRoom(written, 0); full != nil {
+		return "None of its latest calls was sent: " + full.Error() + ".", nil //nolint:nilerr // the problem is the program's
 	}
 
 	drafts := make([]gate.Draft, len(asked))
