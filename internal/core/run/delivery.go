@@ -67,6 +67,12 @@ func (s *State) announce(event string, about *Call) {
 		if listener.Receiver == SlackReceiver {
 			wanted = agent.BatchRequested // people get one message, however many calls wait
 		}
+		// A program's calls are not announced singly. A webhook that would hear nothing gets the first.
+		firstOnly := wanted == agent.ApprovalRequested && about != nil && about.Parent != "" &&
+			!slices.Contains(r.Listeners, Listener{agent.BatchRequested, listener.Receiver, listener.Index})
+		if firstOnly {
+			wanted = agent.BatchRequested
+		}
 		if wanted != event || r.DryRun {
 			continue
 		}
@@ -75,7 +81,7 @@ func (s *State) announce(event string, about *Call) {
 		if about != nil {
 			d.Call = about.ID
 		}
-		if event == agent.BatchRequested {
+		if event == agent.BatchRequested && !firstOnly {
 			d.Batch = about.BatchID(r.ID)
 		}
 		s.Deliveries = append(s.Deliveries, d)
