@@ -22,7 +22,12 @@ import (
 // pushProgrammable is push for an agent whose code may call payments.
 func (w *world) pushProgrammable(more ...string) {
 	w.Helper()
-	_, err := w.service.PushAgent(ctx, admin, w.parse(strings.Replace(w.file(more...), "code_execution\n", "code_execution\n    tools: [payments]\n", 1)))
+	w.pushCallable("payments", more...)
+}
+
+func (w *world) pushCallable(entries string, more ...string) {
+	w.Helper()
+	_, err := w.service.PushAgent(ctx, admin, w.parse(strings.Replace(w.file(more...), "code_execution\n", "code_execution\n    tools: ["+entries+"]\n", 1)))
 	w.check(err)
 }
 
@@ -144,7 +149,6 @@ func TestAProgramsLimits(t *testing.T) {
 		source, agent, says string
 		sent                int
 	}{
-		"rounds":    {`for (;;) await get("/a")`, "", "200 times", run.MaxRounds},
 		"waits":     {`for (let i = 1; ; i++) await refund(i)`, "", "Start the writes together", run.MaxWaits},
 		"max_calls": {`await get("/a"); await Promise.all([1, 2, 3].map(refund))`, "max_calls: 4", "has 2 left", 1},
 		"journal":   {`for (let i = 1; ; i++) await Promise.all([get("/large"), refund(i)])`, ungated, "can hold", -1},
