@@ -131,17 +131,26 @@ func (tr *trial) auditDeliveries(r *run.Record) (found problems) {
 	want, got := map[string]int{}, map[string]int{}
 	if !tr.quiet {
 		want["webhook run.finished"] = 1
-		for _, c := range r.Calls {
-			if c.Approval != nil { // these scenarios have one batch
-				want["webhook approval.requested"]++
-				want["webhook batch.requested"], want["slack approval.requested"] = 1, 1
+		calls, err := tr.ledger.Calls(ctx, r.ID, ledger.AllTurns)
+		tr.check(err)
+		batches := map[string]bool{}
+		for _, c := range calls {
+			if c.Approval == nil {
+				continue
 			}
+			if batches[c.BatchID(r.ID)] = true; c.Parent == "" {
+				want["webhook approval.requested"]++
+			}
+			want["webhook batch.requested"], want["slack approval.requested"] = len(batches), len(batches)
 		}
 	}
 	for _, d := range r.Deliveries {
 		got[d.Receiver+" "+d.Event]++
 		arrived := slices.ContainsFunc(tr.hooks.all(), func(m received) bool {
-			return (m.Header.Get("Webhook-Id") == d.ID || d.Receiver == run.SlackReceiver && m.Path == "/slack") && strings.Contains(m.Body, d.Batch)
+			if d.Receiver == run.SlackReceiver { // for a batch of one, it links to the call
+				return m.Path == "/slack" && (strings.Contains(m.Body, d.Batch) || strings.Contains(m.Body, run.ApprovalID(r.ID, d.Call)+"/"))
+			}
+			return m.Header.Get("Webhook-Id") == d.ID && strings.Contains(m.Body, d.Batch)
 		})
 		if d.Pending() || d.Status == run.Delivered && !arrived || d.Status != run.Delivered && tr.dealt <= 1 {
 			found.add("delivery %s is %s", d.ID, d.Status)
@@ -176,7 +185,7 @@ func (w *world) outOfOrder(r *run.Record, export []byte) (found problems) {
 		}
 		for _, before := range r.Calls[:i] {
 			switch {
-			case claimed[c.ID] == 0, harmless(c) && harmless(before) && c.Turn == before.Turn:
+			case claimed[c.ID] == 0, before.ID == c.Parent, harmless(c) && harmless(before) && c.Turn == before.Turn:
 			case ended[before.ID] > claimed[c.ID]:
 				found.add("%s was claimed before %s had ended", c.ID, before.ID)
 			// A request that was given up for lost can arrive at any time.

@@ -46,13 +46,14 @@ type move struct {
 	on       string // a call, or a turn such as t1 for its batch
 	decision run.Decision
 	except   []string
-	edit     int // the new amount
+	edit     int      // the new amount
+	round    []string // if set, on is a program's round such as t1c1r2, with these calls
 }
 
 // says returns what the move makes of a call, or "".
 func (m move) says(call string) run.Decision {
 	switch {
-	case m.on != call && !strings.HasPrefix(call, m.on+"c"):
+	case m.on != call && !strings.HasPrefix(call, m.on+"c") && !slices.Contains(m.round, call):
 		return ""
 	case slices.Contains(m.except, call):
 		return run.Reject
@@ -215,10 +216,11 @@ func newTrial(w *world, s scenario, seed uint64) *trial {
 
 // code stands in for the code function, since bubbles cannot share a sandbox.
 func (tr *trial) code(ctx context.Context, task statemachine.Task) (any, error) {
-	if _, err := store.ReadBlob(ctx, tr.ledger.Blobs, code.JobBlob(task.Run, task.Call)); err != nil {
+	job, err := store.ReadBlob(ctx, tr.ledger.Blobs, code.JobBlob(task.Run, task.Call))
+	if err != nil {
 		return nil, err
 	}
-	return nil, tr.ledger.Blobs.PutBlob(ctx, code.OutputBlob(task.Run, task.Call), []byte(`{"result":11}`))
+	return nil, tr.ledger.Blobs.PutBlob(ctx, code.OutputBlob(task.Run, task.Call), run.JSON(tr.replay(job)))
 }
 
 // send is never repeated by the harness: that no client does is the guard's own test.
@@ -278,7 +280,7 @@ func approver(move int) string { return fmt.Sprint("approver-", move) }
 func (tr *trial) decideBy(i int) bool {
 	m, by := tr.moves[i], key(approver(i), service.RoleApprove)
 	answer, id := service.Answer{Decision: m.decision, Except: m.except}, run.ApprovalID(tr.id, m.on)
-	if !strings.Contains(m.on, "c") {
+	if !strings.Contains(m.on, "c") || m.round != nil {
 		id = "bat" + strings.TrimPrefix(id, "apr")
 	}
 	asked, err := tr.service.Approval(ctx, by, id)
