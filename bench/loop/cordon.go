@@ -23,13 +23,21 @@ import (
 )
 
 const agentFormat = `
-name: bench
+name: %s
 instructions: Look after the orders.
 max_turns: 32
 model: {provider: openai, name: mock, base_url: "%s/v1", api_key: "${secret:MODEL_KEY}"}
-tools: [{type: api_call, name: shop, description: A shop., base_url: "%s", headers: {Authorization: "Bearer ${secret:SHOP_KEY}"}}]`
+tools:
+  - {type: api_call, name: shop, description: A shop., base_url: "%s", headers: {Authorization: "Bearer ${secret:SHOP_KEY}"}}
+`
 
-// A server is Cordon on a fresh data folder, with the agent stored.
+// agents has what each adds to agentFormat. A program is itself one of max_calls.
+var agents = map[string]string{
+	"bench": "",
+	"coder": "  - {type: code_execution, tools: [shop]}\nmax_calls: 1001",
+}
+
+// A server is Cordon on a fresh data folder, with the agents stored.
 type server struct {
 	home, url, key string
 	stop           func() // may be called twice
@@ -40,7 +48,9 @@ func newServer(dir string) *server {
 }
 
 func (s *server) environ(m *mock) []string {
+	cache, _ := os.UserCacheDir() // without it, each server compiles the sandboxes again
 	return []string{
+		"XDG_CACHE_HOME=" + cache,
 		"CORDON_HOME=" + s.home, "CORDON_API_KEY=" + s.key, "AWS_EC2_METADATA_DISABLED=true",
 		"CORDON_MODEL_ALLOW=" + m.model.Listener.Addr().String(), "CORDON_SECRET_MODEL_KEY=key-for-the-model",
 		"CORDON_UNSAFE_ALLOW=" + m.api.Listener.Addr().String(), "CORDON_SECRET_SHOP_KEY=key-for-the-shop",
@@ -98,47 +108,66 @@ func startInProcess(ctx context.Context, m *mock, dir string, visit func(executi
 	return s, s.push(ctx, m)
 }
 
-// push stores the agent, or stops the server.
+// push stores the agents, or stops the server.
 func (s *server) push(ctx context.Context, m *mock) error {
-	err := s.call(ctx, "PUT", "/v1/agents/bench", fmt.Sprintf(agentFormat, m.model.URL, m.api.URL), &struct{}{})
-	if err != nil {
-		s.stop()
+	for name, more := range agents {
+		if err := s.call(ctx, "PUT", "/v1/agents/"+name, fmt.Sprintf(agentFormat, name, m.model.URL, m.api.URL)+more, &struct{}{}); err != nil {
+			s.stop()
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// run follows a run to its end, and approves each reply's writes with one decision.
+// run expects each reply's writes to take one decision.
 func (s *server) run(ctx context.Context, w work) (outcome, error) {
-	type record struct {
-		ID, Status, Output string
-		Error              json.RawMessage
-		Batch              struct{ ID string }
+	r, err := s.follow(ctx, "bench", w.prompt(), w.turns)
+	if err == nil && w.method != http.MethodGet && r.decisions != w.turns {
+		err = fmt.Errorf("%d replies of writes took %d decisions", w.turns, r.decisions)
 	}
+	return outcome{r.took, r.Output}, err
+}
+
+// A record is a run as the API gives it, with what it took to follow it.
+type record struct {
+	ID, Status, Output string
+	Turns              int
+	Error              json.RawMessage
+	Batch              struct{ ID string }
+	Usage              struct {
+		InputTokens int `json:"input_tokens"`
+	}
+
+	took      time.Duration
+	decisions int
+}
+
+// follow starts a run and follows it to its end, approving up to so many batches.
+func (s *server) follow(ctx context.Context, agent, prompt string, batches int) (record, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	began := time.Now()
 	var started record
-	err := s.call(ctx, "POST", "/v1/agents/bench/runs", fmt.Sprintf(`{"prompt": %q}`, w.prompt()), &started)
+	err := s.call(ctx, "POST", "/v1/agents/"+agent+"/runs", fmt.Sprintf(`{"prompt": %q}`, prompt), &started)
 	for decisions := 0; err == nil; {
 		var r record
 		switch err = s.call(ctx, "GET", "/v1/runs/"+started.ID+"?wait=20", "", &r); {
 		case err != nil, r.Status == "running":
-		case r.Status == "succeeded" && w.method != http.MethodGet && decisions != w.turns:
-			err = fmt.Errorf("%d replies of writes took %d decisions", w.turns, decisions)
 		case r.Status == "succeeded":
-			return outcome{time.Since(began), r.Output}, nil
+			r.took, r.decisions = time.Since(began), decisions
+			return r, nil
 		case r.Status != "approval_required":
 			err = fmt.Errorf("the run ended %s %s", r.Status, r.Error)
 		case r.Batch.ID == "":
 			err = errors.New("the run waits for a person, and its record has no batch")
-		case decisions == w.turns:
-			err = fmt.Errorf("the run still waits after a decision for each of its %d replies", w.turns)
+		case decisions == batches:
+			err = fmt.Errorf("the run still waits after %d decisions", decisions)
 		default:
 			decisions++
 			err = s.call(ctx, "POST", "/v1/approvals/"+r.Batch.ID, `{"decision": "approve"}`, &struct{}{})
 		}
 	}
-	return outcome{}, err
+	return record{}, err
 }
 
 func (s *server) call(ctx context.Context, method, path, body string, into any) error {

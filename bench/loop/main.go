@@ -1,5 +1,5 @@
-// Loop measures the agent loop against LangGraph, and against itself at ten
-// times the size. Run it with `make bench-loop`.
+// Loop measures the agent loop against LangGraph, programs against native Python
+// and the model's own calls, and both at ten times the size. Run it with `make bench-loop`.
 //
 // It fails if a side does not do its work. A missed target is only printed.
 package main
@@ -27,11 +27,11 @@ import (
 
 var (
 	rounds  = flag.Int("rounds", 9, "how many times each side is timed")
-	only    = flag.String("only", "", "measure only the rows that match this regular expression, such as GET, reads, Transitions or writes")
+	only    = flag.String("only", "", "measure only the rows that match this regular expression, such as GET, reads, Transitions, approved, issues, pages or together")
 	cordon  = flag.String("cordon", "bin/cordon", "the binary to time")
 	python  = flag.String("python", ".cache/langgraph/bin/python", "a Python that has the peer")
 	parent  = flag.String("dir", ".cache", "a folder on the disk for both sides' databases; not in memory, where a sync is free")
-	profile = flag.String("cpuprofile", "", "instead of the table, write a profile of the first row to this file, with Cordon in this process")
+	profile = flag.String("cpuprofile", "", "write a profile to this file, with Cordon in this process: of the rows that -only picks, or else of the first")
 )
 
 const warmUps = 2
@@ -55,13 +55,13 @@ type row struct {
 func main() {
 	log.SetOutput(io.Discard) // a stack in this process logs every call
 	flag.Parse()
-	if err := run(); err != nil {
+	if err := measureAll(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run() error {
+func measureAll() error {
 	wanted, err := regexp.Compile(*only)
 	if err != nil {
 		return fmt.Errorf("-only: %w", err)
@@ -81,7 +81,7 @@ func run() error {
 	if b.dir, err = filepath.Abs(dir); err != nil {
 		return err
 	}
-	if *profile != "" {
+	if *profile != "" && *only == "" {
 		return b.profile(ctx)
 	}
 
@@ -91,6 +91,12 @@ func run() error {
 		{"Transitions for a turn of 1 call", b.transitions(1, 4)},
 		{"Transitions for a turn of 100 calls", b.transitions(100, 4)},
 		{"1,000 approved writes in one run, against 100", b.growth(12)},
+		{"300 paged issues and 120 writes in a program, against none", b.triage(2, 1, 0.03)},
+		{"50 pages of 100 KB in JavaScript, against native Python", b.paging("javascript", 5)},
+		{"50 pages of 100 KB in Python, against native Python", b.paging("python", 5)},
+		{"1,000 reads started together in JavaScript, against 100", b.together("javascript", http.MethodGet, 12)},
+		{"1,000 reads started together in Python, against 100", b.together("python", http.MethodGet, 12)},
+		{"1,000 writes started together in JavaScript, against 100", b.together("javascript", http.MethodPost, 12)},
 	}, func(r row) bool { return !wanted.MatchString(r.name) })
 	if len(rows) == 0 {
 		return nil // `make bench` gives the same -only to the sandbox's table
@@ -101,6 +107,13 @@ func run() error {
 	defer b.peer.stop()
 	fmt.Printf("\n%s, %s. The median of %d interleaved rounds.\n\n", table.Machine(), b.peer.name, *rounds)
 	table.Header("Peer")
+	if *profile != "" {
+		stop, err := startProfile()
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 	var failures []error
 	for _, r := range rows {
 		if err := r.measure(ctx, r.name); ctx.Err() != nil {
@@ -112,11 +125,19 @@ func run() error {
 	return errors.Join(failures...)
 }
 
+// start starts the binary, unless Cordon is to be profiled.
+func (b *bench) start(ctx context.Context) (*server, error) {
+	if *profile != "" {
+		return startInProcess(ctx, b.mock, b.dir, nil)
+	}
+	return startBinary(ctx, b.mock, b.dir)
+}
+
 // againstPeer times the same work on both sides in turn. Each keeps its default
 // number of calls at once, which for the peer is the machine's cores plus 4.
 func (b *bench) againstPeer(w work, target float64) func(context.Context, string) error {
 	return func(ctx context.Context, name string) error {
-		s, err := startBinary(ctx, b.mock, b.dir)
+		s, err := b.start(ctx)
 		if err != nil {
 			return err
 		}
@@ -187,7 +208,7 @@ func (b *bench) growth(target float64) func(context.Context, string) error {
 
 // writes returns the time of a run on a fresh data folder, and the bytes that it added.
 func (b *bench) writes(ctx context.Context, w work) (took time.Duration, size int64, err error) {
-	s, err := startBinary(ctx, b.mock, b.dir)
+	s, err := b.start(ctx)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -209,6 +230,20 @@ func (b *bench) writes(ctx context.Context, w work) (took time.Duration, size in
 	return took, after - before, err
 }
 
+func startProfile() (stop func(), err error) {
+	file, err := os.Create(*profile)
+	if err != nil {
+		return nil, err
+	}
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func() {
+		pprof.StopCPUProfile()
+		_ = file.Close()
+	}, nil
+}
+
 // profile repeats the first row for long enough to give a profile its samples.
 func (b *bench) profile(ctx context.Context) error {
 	s, err := startInProcess(ctx, b.mock, b.dir, nil)
@@ -219,15 +254,11 @@ func (b *bench) profile(ctx context.Context) error {
 	if _, err := b.measure(ctx, s, oneGET); err != nil {
 		return err
 	}
-	file, err := os.Create(*profile)
+	stop, err := startProfile()
 	if err != nil {
 		return err
 	}
-	defer file.Close()
-	if err := pprof.StartCPUProfile(file); err != nil {
-		return err
-	}
-	defer pprof.StopCPUProfile()
+	defer stop()
 	var times []time.Duration
 	for began := time.Now(); time.Since(began) < 10*time.Second; {
 		took, err := b.measure(ctx, s, oneGET)

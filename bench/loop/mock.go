@@ -38,6 +38,7 @@ const (
 type mock struct {
 	model, api      *httptest.Server
 	asked, requests atomic.Int64
+	job             atomic.Pointer[job] // if set, it answers in their place
 }
 
 func startMock() *mock {
@@ -85,6 +86,10 @@ func (m *mock) measure(ctx context.Context, s side, w work) (time.Duration, erro
 // serveAPI answers a read with 1 KB, and a write briefly. No two answers are
 // the same, so no store can keep them as one.
 func (m *mock) serveAPI(w http.ResponseWriter, r *http.Request) {
+	if j := m.job.Load(); j != nil {
+		j.serveAPI(w, r)
+		return
+	}
 	serial := m.requests.Add(1)
 	if delay, err := time.ParseDuration(r.URL.Query().Get("delay")); err == nil {
 		time.Sleep(delay)
@@ -100,6 +105,10 @@ func (m *mock) serveAPI(w http.ResponseWriter, r *http.Request) {
 // serveModel searches the history rather than parsing it, which would add to
 // both sides a time that grows with the run.
 func (m *mock) serveModel(w http.ResponseWriter, r *http.Request) {
+	if j := m.job.Load(); j != nil {
+		j.serveModel(w, r)
+		return
+	}
 	serial := m.asked.Add(1)
 	request, err := io.ReadAll(r.Body)
 	var todo work
