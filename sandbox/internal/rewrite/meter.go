@@ -59,24 +59,24 @@ const (
 // meter returns a function body that spends fuel at the head of each loop, before
 // each bulk memory operation and, if it calls any function, on entry.
 func (m *module) meter(r *reader, params uint32) []byte {
-	// One more local holds the length of a bulk operation.
-	length := uint64(params)
+	// One more local holds the length of a bulk operation, or the slot of an indirect call.
+	scratch := uint64(params)
 	var groups uint32
 	var locals []byte
 	r.each(func() {
 		mark := r.rest
-		length += uint64(r.uint())
+		scratch += uint64(r.uint())
 		r.numberType()
 		locals = append(locals, r.since(mark)...)
 		groups++
 	})
-	if length > maxLocals {
-		r.failf("%d locals, and the limit is %d", length, maxLocals)
+	if scratch > maxLocals {
+		r.failf("%d locals, and the limit is %d", scratch, maxLocals)
 	}
 	head := append(append(appendUint(nil, groups+1), locals...), 1, typeI32)
 
 	one := []byte{opI32Const, 1}
-	byLength := append(appendUint([]byte{opLocalGet}, uint32(length)), opI32Const, bulkShift, opI32ShrU)
+	byLength := append(appendUint([]byte{opLocalGet}, uint32(scratch)), opI32Const, bulkShift, opI32ShrU)
 
 	var code []byte
 	var calls bool
@@ -84,8 +84,11 @@ func (m *module) meter(r *reader, params uint32) []byte {
 		mark := r.rest
 		op, bulk := m.instruction(r)
 		if bulk {
-			code = appendUint(append(code, opLocalTee), uint32(length))
+			code = appendUint(append(code, opLocalTee), uint32(scratch))
 			code = m.spend(code, byLength)
+		}
+		if op == opCallIndirect {
+			code = m.ensureSlot(code, uint32(scratch))
 		}
 		code = append(code, r.since(mark)...)
 		switch op {
@@ -121,8 +124,10 @@ func (m *module) instruction(r *reader) (op byte, bulk bool) {
 		if t := r.byte(); t != typeEmpty && (t < typeF64 || t > typeI32) {
 			r.failf("unsupported block type %#x", t)
 		}
-	case opBr, opBrIf, opCall, opLocalGet, opLocalSet, opLocalTee, opMemorySize, opMemoryGrow:
+	case opBr, opBrIf, opLocalGet, opLocalSet, opLocalTee, opMemorySize, opMemoryGrow:
 		r.uint()
+	case opCall:
+		m.functionIndex(r)
 	case opBrTable:
 		r.each(func() { r.uint() })
 		r.uint()

@@ -6,6 +6,8 @@
 // When it runs out the module calls its import cordon.tick, which returns more
 // fuel or ends the call.
 //
+// It also puts off filling the function table, which would slow each instantiation.
+//
 // It knows only the instructions that the guests use, and refuses all others.
 package rewrite
 
@@ -17,7 +19,7 @@ import (
 )
 
 // Version is part of the name of cached code. Raise it when the output changes.
-const Version = 1
+const Version = 2
 
 const (
 	header = "\x00asm\x01\x00\x00\x00"
@@ -45,6 +47,9 @@ const (
 type module struct {
 	params    []uint32 // the number of parameters of each type
 	functions []uint32 // the number of parameters of each defined function
+	imports   uint32
+	firstSlot uint32   // of the table
+	slots     []uint32 // the function in each slot from there on
 	tick      uint32   // function index
 	hasTick   bool
 	fuel      uint32 // global index, just past the module's own
@@ -87,14 +92,18 @@ func (m *module) section(id byte, r *reader) []byte {
 	switch id {
 	case sectionCustom, sectionDataCount:
 		return nil
-	case sectionTable, sectionMemory, sectionExport, sectionElement:
+	case sectionTable, sectionMemory, sectionExport:
 		return content
 	case sectionType:
 		r.each(func() { m.readType(r) })
+		content = extend(content, []byte{typeFunction, 1, typeI32, 0}) // fill's
 	case sectionImport:
 		m.readImports(r)
 	case sectionFunction:
 		r.each(func() { m.readFunction(r) })
+		content = extend(content, appendUint(nil, uint32(len(m.params))))
+	case sectionElement:
+		content = m.deferElements(r)
 	case sectionGlobal:
 		content = m.addFuel(r)
 	case sectionCode:
@@ -122,7 +131,6 @@ func (m *module) readType(r *reader) {
 }
 
 func (m *module) readImports(r *reader) {
-	var index uint32
 	r.each(func() {
 		from, name := string(r.sized()), string(r.sized())
 		if kind := r.byte(); kind != 0 {
@@ -130,9 +138,9 @@ func (m *module) readImports(r *reader) {
 		}
 		r.uint()
 		if from == "cordon" && name == "tick" {
-			m.tick, m.hasTick = index, true
+			m.tick, m.hasTick = m.imports, true
 		}
-		index++
+		m.imports++
 	})
 }
 
@@ -167,7 +175,7 @@ func (m *module) meterAll(r *reader) []byte {
 	if n := r.uint(); uint64(n) != uint64(len(m.functions)) {
 		r.failf("%d bodies for %d functions", n, len(m.functions))
 	}
-	out := appendUint(nil, uint32(len(m.functions)))
+	out := appendUint(nil, uint32(len(m.functions))+1)
 	for i, params := range m.functions {
 		body := &reader{rest: r.sized()}
 		out = appendSized(out, m.meter(body, params))
@@ -176,7 +184,7 @@ func (m *module) meterAll(r *reader) []byte {
 			break
 		}
 	}
-	return out
+	return appendSized(out, m.fillBody())
 }
 
 func (m *module) readData(r *reader) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -108,10 +109,12 @@ func TestRefusals(t *testing.T) {
 	for want, wasm := range map[string][]byte{
 		"not a WebAssembly module":    []byte("MZ"),
 		"unexpected end":              plain[:len(plain)-1],
-		"global 1 does not exist":     wasmtest.Guest(zero, []byte{0x24, 1}, zero), // would set the fuel
-		"unsupported opcode 0x12":     wasmtest.Guest([]byte{0x12, wasmtest.Run}),  // a tail call repeats without a loop
-		"unsupported opcode 0xfc 17":  wasmtest.Guest([]byte{0xfc, 17, 0}),         // table.fill has a length
-		"unsupported opcode 0xfe":     wasmtest.Guest([]byte{0xfe, 1, 2, 0}),       // an atomic wait blocks
+		"global 1 does not exist":     wasmtest.Guest(zero, []byte{0x24, 1}, zero),      // would set the fuel
+		"unsupported opcode 0x12":     wasmtest.Guest([]byte{0x12, wasmtest.Run}),       // a tail call repeats without a loop
+		"function 10 does not exist":  wasmtest.Guest(wasmtest.Call(wasmtest.Run+1, 1)), // the one that fills the table
+		"unsupported opcode 0x26":     wasmtest.Guest([]byte{0x26, 0}),                  // table.set
+		"unsupported opcode 0xfc 17":  wasmtest.Guest([]byte{0xfc, 17, 0}),              // table.fill has a length
+		"unsupported opcode 0xfe":     wasmtest.Guest([]byte{0xfe, 1, 2, 0}),            // an atomic wait blocks
 		"unsupported block type":      wasmtest.Guest([]byte{0x03, 0, 0x0b}),
 		"section 8: unsupported":      append(slices.Clone(header), 8, 1, 0), // a start function runs before the snapshot is in place
 		"appears twice":               slices.Concat(plain, wasmtest.Section(6)),
@@ -165,6 +168,8 @@ func FuzzFunction(f *testing.F) {
 	})
 }
 
+var ownAdditions = regexp.MustCompile(`locals|unsupported elements|unsupported opcode 0x25`)
+
 // FuzzModule varies the whole file. Nothing is run, since a table's size is not the rewriter's to bound.
 func FuzzModule(f *testing.F) {
 	for _, code := range seeds {
@@ -175,7 +180,8 @@ func FuzzModule(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if _, memory, err := rewrite.Module(code); len(memory) > 0 || (err != nil && !strings.Contains(err.Error(), "locals")) {
+		// The output may have too many locals, or what only the rewriter may write about the table.
+		if _, memory, err := rewrite.Module(code); len(memory) > 0 || (err != nil && !ownAdditions.MatchString(err.Error())) {
 			t.Errorf("the output cannot be read back: %d bytes of data, %v", len(memory), err)
 		}
 	})
@@ -190,10 +196,26 @@ func TestMutatedFunctions(t *testing.T) {
 	}
 }
 
+func callSlot(slot int32) []byte { return append(wasmtest.Const(slot), 0x11, wasmtest.Tick, 0) }
+
+func TestTheTableIsFilledAsItIsUsed(t *testing.T) {
+	// Slot 1 gives 0, slot 2 has another type, and the rest are empty or absent.
+	for slot, traps := range map[int32]bool{-1: true, 0: true, 1: false, 2: true, 3: true, 4: true} {
+		wasm := wasmtest.Guest(callSlot(slot), callSlot(slot), []byte{0x6a}, wasmtest.Const(7), []byte{0x6a})
+		code, _, err := rewrite.Module(wasm)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, valid, err := execute(t, code, 500); !valid || (err != nil) != traps || (!traps && got != 7) {
+			t.Errorf("slot %d: got %d, %v", slot, got, err)
+		}
+	}
+}
+
 // Without this, a cache would keep serving the output of an older rewriter.
 func TestVersionFollowsTheOutput(t *testing.T) {
-	code, _, err := rewrite.Module(wasmtest.Guest(fill, countTo(1), recurse(1)))
-	if got := fmt.Sprintf("%d %08x", rewrite.Version, crc32.ChecksumIEEE(code)); err != nil || got != "1 8044331e" {
+	code, _, err := rewrite.Module(wasmtest.Guest(fill, countTo(1), recurse(1), callSlot(1)))
+	if got := fmt.Sprintf("%d %08x", rewrite.Version, crc32.ChecksumIEEE(code)); err != nil || got != "2 771a69f1" {
 		t.Errorf("got %q, %v; if the output changed, raise Version and record both here", got, err)
 	}
 }

@@ -23,8 +23,9 @@ const (
 // Data is at address 0 of a Guest's one page of memory.
 const Data = "42"
 
-// Guest returns a module that imports every host function and has one global. Its export
-// "boot" returns 0. Its export "run" has one local and the given code, which must leave an i32.
+// Guest returns a module that imports every host function and has one global. Its table has
+// four slots, with Boot in 1 and Exit in 2. Its export "boot" returns 0.
+// Its export "run" has one local and the given code, which must leave an i32.
 func Guest(code ...[]byte) []byte {
 	const i32, i64 = 0x7f, 0x7e
 	var types, imports [][]byte
@@ -44,9 +45,11 @@ func Guest(code ...[]byte) []byte {
 		Section(1, types...),
 		Section(2, imports...),
 		Section(3, []byte{Tick}, []byte{Tick}), // both have tick's type
+		Section(4, []byte{0x70, 0, 4}),
 		Section(5, []byte{0, 1}),
 		Section(6, []byte{i32, 1, 0x41, 0, 0x0b}),
 		Section(7, append(sized([]byte("boot")), 0, Boot), append(sized([]byte("run")), 0, Run)),
+		Section(9, []byte{0, 0x41, 1, 0x0b, 2, Boot, Exit}),
 		Section(10, sized([]byte{0, 0x41, 0, 0x0b}), sized(slices.Concat([]byte{1, 1, i32}, slices.Concat(code...), []byte{0x0b}))),
 		Section(11, append([]byte{0, 0x41, 0, 0x0b}, sized([]byte(Data))...)),
 	)
