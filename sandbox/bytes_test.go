@@ -35,6 +35,7 @@ func TestBinaryResultsKeepTheirBytes(t *testing.T) {
 		{js("new (class extends Uint8Array { constructor() { super([255, 254, 0]) } })"), data, "[255,254,0]"},
 		{js("new Uint8Array(20000).fill(7)"), strings.Repeat("\x07", 20000), "[" + strings.Repeat("7,", 19999) + "7]"},
 		{js("new Uint8Array()"), "", "[]"},
+		{js("Buffer.from('abc').slice(1)"), "bc", "[98,99]"},
 		{js("new ArrayBuffer(0)"), "", "[]"},
 	} {
 		if got := wantResult(t, c.program, c.result).Bytes; got == nil || string(got) != c.bytes {

@@ -24,12 +24,20 @@ var (
 	javascriptWasm []byte
 	//go:embed guests/collation.bin
 	javascriptCollation []byte
+	//go:embed guests/zones.txt
+	javascriptZones []byte
 	//go:embed guests/javascript/text.js
 	javascriptText string
 	//go:embed guests/javascript/url.js
 	javascriptURL string
 	//go:embed guests/javascript/locale.js
 	javascriptLocale string
+	//go:embed guests/javascript/dates.js
+	javascriptDates string
+	//go:embed guests/javascript/buffer.js
+	javascriptBuffer string
+	//go:embed guests/javascript/crypto.js
+	javascriptCrypto string
 	//go:embed guests/javascript/values.js
 	javascriptValues string
 	//go:embed guests/javascript/calls.js
@@ -57,15 +65,17 @@ type guest struct {
 	wasm     []byte
 	library  []byte   // read-only data that the guest may ask for
 	boot     []string // scripts in the guest's own language, run before the snapshot
+	bootData []byte   // what those scripts may read
 }
 
 var shippedGuests = map[Language]guest{
 	JavaScript: {JavaScript, javascriptWasm, javascriptCollation, []string{
-		javascriptText, javascriptURL, javascriptLocale, javascriptValues, javascriptCalls, javascriptRunner,
-	}},
+		javascriptText, javascriptURL, javascriptLocale, javascriptDates, javascriptBuffer, javascriptCrypto,
+		javascriptValues, javascriptCalls, javascriptRunner,
+	}, javascriptZones},
 	Python: {Python, pythonWasm, pythonLibrary, []string{
 		pythonModule("_values", pythonValues), pythonModule("_calls", pythonCalls), pythonModule("_loop", pythonLoop), pythonRunner,
-	}},
+	}, nil},
 }
 
 // pythonModule returns a statement that lets the scripts after it import source.

@@ -163,7 +163,7 @@ func (g guest) compile(ctx context.Context, dir string) (*interpreter, error) {
 
 func (g guest) bootJob() isolate.Job {
 	return isolate.Job{
-		Fields:  [][]byte{g.library, []byte(strings.Join(g.boot, "\n"))},
+		Fields:  [][]byte{g.library, []byte(strings.Join(g.boot, "\n")), g.bootData},
 		Timeout: 5 * time.Minute,
 		Memory:  g.language.Limits().MinMemoryMB * megabyte,
 		// Every compilation must give the same snapshot, or a replay in another process

@@ -58,8 +58,8 @@ func TestImports(t *testing.T) {
 
 // The cache's key relies on these hashes.
 func TestTheGuestsMatchTheirHashes(t *testing.T) {
-	got := fmt.Sprintf("%x  collation.bin\n%x  javascript.wasm\n%x  python.wasm\n%x  python.zip\n",
-		sha256.Sum256(javascriptCollation), sha256.Sum256(javascriptWasm), sha256.Sum256(pythonWasm), sha256.Sum256(pythonLibrary))
+	got := fmt.Sprintf("%x  collation.bin\n%x  javascript.wasm\n%x  python.wasm\n%x  python.zip\n%x  zones.txt\n",
+		sha256.Sum256(javascriptCollation), sha256.Sum256(javascriptWasm), sha256.Sum256(pythonWasm), sha256.Sum256(pythonLibrary), sha256.Sum256(javascriptZones))
 	if got != guestHashes {
 		t.Errorf("got\n%sand guests/SHA256SUMS has\n%s", got, guestHashes)
 	}
@@ -81,7 +81,7 @@ func TestNoHostFiles(t *testing.T) {
 	if _, err := os.Stat(made); err == nil {
 		t.Error("the guest made a file on the host")
 	}
-	wantResult(t, js("[typeof std, typeof os, typeof require, typeof host].join()"), `"undefined,undefined,undefined,undefined"`)
+	wantResult(t, js("[typeof std, typeof os, typeof process, typeof host].join()"), `"undefined,undefined,undefined,undefined"`)
 	wantExceptions(t, JavaScript, map[string]string{fmt.Sprintf("await import(%q)", secret): "no modules"})
 }
 

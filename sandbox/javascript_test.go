@@ -134,10 +134,14 @@ func TestJavaScriptLocalesAreRightOrRefused(t *testing.T) {
 		`new Date(0).toLocaleString("en-US")`:                                         `"1/1/1970, 12:00:00 AM"`,
 	})
 	wantExceptions(t, JavaScript, map[string]string{
-		`(1).toLocaleString("de-DE")`:                                    `the locale "de-DE"`,
-		`new Date().toLocaleString("en-US", { timeZone: "Asia/Tokyo" })`: "zoneinfo",
-		`"ä".localeCompare("z", "sv")`:                                   `the locale "sv"`,
-		`new Intl.NumberFormat()`:                                        "Use toFixed",
+		`new Date().toLocaleString("de-DE")`:                                   `the locale "de-DE"`,
+		`new Date().toLocaleString("en-GB", { month: "long" })`:                "the option month: long",
+		`new Date().toLocaleString("en", { year: "numeric", day: "numeric" })`: "only year and day",
+		`new Date().toLocaleString("en", { timeZone: "Asia/.*" })`:             "Invalid time zone",
+		`(1).toLocaleString("de-DE")`:                                          `the locale "de-DE"`,
+		`"ä".localeCompare("z", "sv")`:                                         `the locale "sv"`,
+		`new Intl.NumberFormat("de")`:                                          `the locale "de"`,
+		`new Intl.ListFormat()`:                                                "Intl has only",
 	})
 }
 
@@ -185,11 +189,14 @@ func TestJavaScriptErrorsHaveOnlyTheProgramsLines(t *testing.T) {
 
 func TestJavaScriptSaysWhatToUseInstead(t *testing.T) {
 	wantExceptions(t, JavaScript, map[string]string{
-		"fetch('x')":                  "make the request with a tool",
-		"require('fs')":               "no modules",
-		"import fs from 'fs'":         "no modules",
-		"export default 1":            "no modules",
-		"Buffer.from('a')":            "Use Uint8Array",
-		"crypto.createHash('sha256')": "hashlib",
+		"fetch('x')":                    "make the request with a tool",
+		"require('fs')":                 "no modules",
+		"import fs from 'fs'":           "no modules",
+		"export default 1":              "no modules",
+		"import crypto from 'crypto'":   `require("crypto")`,
+		"crypto.createHash('sha3-256')": "hashlib",
+		"crypto.subtle.encrypt()":       "only hashes",
+		"Buffer.from({})":               "JSON.stringify",
+		"Buffer.from('', 'utf7')":       "Unknown encoding",
 	})
 }

@@ -76,6 +76,8 @@ func TestProgramsWithTools(t *testing.T) {
 		{"a call as the last value", `tools.echo({n: 1})`, `tools.echo(n=1)`, "[1]", `{"n":1}`, ""},
 		{"large integers and dates", `await tools.echo({n: 2n ** 64n, d: new Date(0).toJSON().slice(0, 10), s: new Set([1]), u: undefined})`,
 			"import datetime\nawait tools.echo(n=2**64, d=datetime.date(1970, 1, 1), s={1})", "[1]", `{"n":18446744073709551616,"d":"1970-01-01","s":[1]}`, ""},
+		{"integers at the edge", `const r = await tools.echo({a: [2 ** 53 - 1, 2n ** 53n, -(2n ** 53n), 1e21, 999999999, -5]}); r.a.map((n) => (typeof n)[0] + n)`, "",
+			"[1]", `["n9007199254740991","b9007199254740992","b-9007199254740992","n1e+21","n999999999","n-5"]`, ""},
 		{"a caught error", `try { await tools.deny({n: 1}) } catch (e) { return [e instanceof ToolError, e.id, e.status, e.reason, e.result] }`,
 			"try: await tools.deny(n=1)\nexcept ToolError as e: return [True, e.id, e.status, e.reason, e.result]", "[1]", `[true,"c1.1","denied","not today",{"n":1}]`, ""},
 		{"an error awaited late", `const a = tools.deny(); await tools.echo(); await tools.echo(); await a.catch((e) => e.id)`,

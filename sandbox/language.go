@@ -51,8 +51,9 @@ func (l Language) Describe() string {
 	switch l {
 	case JavaScript:
 		return "JavaScript is ES2025 with console, timers, TextEncoder, TextDecoder, URL, URLSearchParams, " +
-			"structuredClone, atob, btoa, crypto.getRandomValues and crypto.randomUUID. " +
-			"It has no fetch, require, import, Buffer, Intl or files. Integers past 2^53 arrive as BigInt."
+			"structuredClone, atob, btoa, Buffer, crypto (createHash, createHmac, subtle, randomUUID) and " +
+			"Intl.DateTimeFormat (en-US, any timeZone). It has no fetch, import, packages or file system. " +
+			"Integers past 2^53 arrive as BigInt."
 	case Python:
 		return "Python is 3.13 with its standard library (json, re, csv, decimal, datetime, zoneinfo, statistics, " +
 			"sqlite3, hashlib, asyncio) and an empty /tmp. It has no pandas, numpy, requests or other packages, " +

@@ -4,6 +4,8 @@
 // a snapshot and is thrown away afterwards. It has no way to reach the host's files,
 // network, processes or environment, and cannot catch or outlast its limits on time,
 // memory and output.
+//
+// A program may still call tools, which the caller runs: see [Program.Tools].
 package sandbox
 
 import (

@@ -123,16 +123,21 @@ javascript() {
 	rm -rf "$work/quickjs" && mkdir "$work/quickjs" && cd "$work/quickjs"
 	tar -xf "$cache"/downloads/rquickjs-sys-*.crate --strip-components=2 --wildcards '*/quickjs'
 	patch -s -p1 -i "$here/javascript/quickjs.patch"
-	link javascript $((2 << 20)) -O3 -flto -fwrapv -DNDEBUG -D_GNU_SOURCE -I. \
-		"$here/javascript/main.c" dtoa.c libregexp.c libunicode.c
+	local hacl=$work/cpython/Modules/_hacl # the hashes that Python has
+	link javascript $((2 << 20)) -O3 -flto -fwrapv -DNDEBUG -D_GNU_SOURCE -I. -I"$hacl" -I"$hacl/include" \
+		"$here/javascript/main.c" dtoa.c libregexp.c libunicode.c "$hacl"/Hacl_Hash_{MD5,SHA1,SHA2}.c
 }
 
 collation() {
 	"$tools/python3.13" "$here/javascript/collation.py" "$work/debs/usr/share/unicode/cldr/common/uca/allkeys_CLDR.txt" "$out/collation.bin"
 }
 
+zones() {
+	"$tools/python3.13" "$here/javascript/zones.py" "$work"/debs/usr/share/{zoneinfo,unicode/cldr/common} "$out/zones.txt"
+}
+
 hashes() {
-	cd "$out" && sha256sum collation.bin javascript.wasm python.wasm python.zip >SHA256SUMS
+	cd "$out" && sha256sum collation.bin javascript.wasm python.wasm python.zip zones.txt >SHA256SUMS
 }
 
 # CPython's own tests, for `make test-cpython`.
@@ -144,7 +149,7 @@ cpython_tests() {
 	rm -rf "$work"
 }
 
-[ $# -gt 0 ] || set -- fetch toolchain sources libraries cpython python javascript collation hashes
+[ $# -gt 0 ] || set -- fetch toolchain sources libraries cpython python javascript collation zones hashes
 for step; do
 	echo "guests: $step" >&2
 	("$step")

@@ -9,7 +9,7 @@
 // Defines one of the system calls that wasi-libc would otherwise import.
 #define WASI(name) __imported_wasi_snapshot_preview1_##name
 
-// At boot, FIELD_CODE is the runner and there are no later fields.
+// At boot, FIELD_CODE is the runner and the only later field is data for it.
 enum { FIELD_LIBRARY, FIELD_CODE, FIELD_INPUT, FIELD_RUN_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT };
 
 // A round is one write to STREAM_CALL for each call (the tool's name, a line break, the arguments) and then one to

@@ -127,9 +127,9 @@ function runRound(haveResult, onArrival) {
   for (const { name, json } of calls) host.write(STREAM_CALL, `${name}\n${json}`);
   host.write(STREAM_WAIT, "");
   onArrival();
-  parse(host.read(firstAnswerField, true)).forEach(([id, status, reason], i) => {
+  host.readJSON(firstAnswerField).forEach(([id, status, reason], i) => {
     const call = calls[i];
-    const result = status === "previewed" ? preview(id) : fromJSON(host.read(firstAnswerField + 1 + i, true));
+    const result = status === "previewed" ? preview(id) : host.readJSON(firstAnswerField + 1 + i);
     if (status === "succeeded" || status === "previewed") {
       call.resolve(result);
     } else {

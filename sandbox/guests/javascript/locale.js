@@ -2,7 +2,7 @@
 // answers of en-US where that is simple, and otherwise say what is missing.
 
 function missing(method, what, instead) {
-  return new RangeError(`${method} here does not support ${what}, because there is no Intl; ${instead}`);
+  return new RangeError(`${method} here does not support ${what}; ${instead}`);
 }
 
 // checkLocale throws unless the locale is en-US and each option is one that accepts allows.
@@ -158,24 +158,6 @@ function compareText(a, b, locales, options) {
   return 0;
 }
 
-const twoDigits = (n) => String(n).padStart(2, "0");
-const dayOf = (d) => `${d.getUTCMonth() + 1}/${d.getUTCDate()}/${d.getUTCFullYear()}`;
-const timeOf = (d) =>
-  `${d.getUTCHours() % 12 || 12}:${twoDigits(d.getUTCMinutes())}:${twoDigits(d.getUTCSeconds())} ${d.getUTCHours() < 12 ? "AM" : "PM"}`;
-
-for (const [method, format] of Object.entries({
-  toLocaleDateString: dayOf,
-  toLocaleTimeString: timeOf,
-  toLocaleString: (d) => `${dayOf(d)}, ${timeOf(d)}`,
-})) {
-  provide(Date.prototype, {
-    [method](locales, options) {
-      checkLocale(method, locales, options, { timeZone: /^UTC$/i }, "use toISOString, or Python's datetime and zoneinfo");
-      return Number.isNaN(this.getTime()) ? "Invalid Date" : format(this);
-    },
-  });
-}
-
 for (const plain of ["toLowerCase", "toUpperCase"]) {
   const method = plain.replace("to", "toLocale");
   provide(String.prototype, {
@@ -197,3 +179,21 @@ for (const prototype of [Array.prototype, Object.getPrototypeOf(Uint8Array.proto
     toLocaleString(locales, options) { return Array.from(this, (item) => item?.toLocaleString(locales, options) ?? "").join(); },
   });
 }
+
+const Intl = {};
+provide(Intl, {
+  NumberFormat: function NumberFormat(locales, options) {
+    formatNumber(0, locales, options);
+    return { format: (number) => formatNumber(typeof number === "bigint" ? number : Number(number), locales, options) };
+  },
+  Collator: function Collator(locales, options) {
+    compareText("", "", locales, options);
+    return { compare: (a, b) => compareText(String(a), String(b), locales, options) };
+  },
+});
+for (const name of ["DisplayNames", "DurationFormat", "ListFormat", "Locale", "PluralRules", "RelativeTimeFormat", "Segmenter"]) {
+  Object.defineProperty(Intl, name, {
+    get() { throw new TypeError(`Intl.${name} is not available; Intl has only DateTimeFormat, NumberFormat and Collator`); },
+  });
+}
+provide(globalThis, { Intl });

@@ -3,6 +3,9 @@
 // The engine is compiled as part of this file, which needs to reach its random state.
 #include "quickjs.c"
 
+#include "Hacl_Hash_MD5.h"
+#include "Hacl_Hash_SHA1.h"
+#include "Hacl_Hash_SHA2.h"
 #include "host.h"
 
 static JSContext *context;
@@ -34,6 +37,19 @@ NATIVE(read) {
 	if (!data)
 		return JS_EXCEPTION;
 	JSValue value = JS_ToBool(ctx, argv[1]) ? JS_NewStringLen(ctx, data, size) : JS_NewUint8ArrayCopy(ctx, (uint8_t *)data, size);
+	js_free(ctx, data);
+	return value;
+}
+
+// readJSON(field) gives a BigInt for each integer that a Number would round.
+NATIVE(readJSON) {
+	size_t size;
+	char *data = read_field(integer(argv[0]), &size);
+	if (!data)
+		return JS_EXCEPTION;
+	json_exact_integers = true;
+	JSValue value = JS_ParseJSON(ctx, data, size, "<input>");
+	json_exact_integers = false;
 	js_free(ctx, data);
 	return value;
 }
@@ -85,6 +101,26 @@ NATIVE(random) {
 	return JS_UNDEFINED;
 }
 
+// digest(number, bytes) has the numbers of crypto.js.
+NATIVE(digest) {
+	static const struct {
+		void (*hash)(uint8_t *output, uint8_t *input, uint32_t length);
+		size_t size;
+	} hashes[] = {
+		{Hacl_Hash_MD5_hash, 16}, {Hacl_Hash_SHA1_hash, 20},
+		{Hacl_Hash_SHA2_hash_256, 32}, {Hacl_Hash_SHA2_hash_384, 48}, {Hacl_Hash_SHA2_hash_512, 64},
+	};
+	uint32_t number = integer(argv[0]);
+	if (number >= countof(hashes))
+		return JS_ThrowRangeError(ctx, "no such hash");
+	size_t size;
+	uint8_t output[64], *bytes = JS_GetUint8Array(ctx, &size, argv[1]);
+	if (!bytes)
+		return JS_EXCEPTION;
+	hashes[number].hash(output, bytes, size);
+	return JS_NewUint8ArrayCopy(ctx, output, hashes[number].size);
+}
+
 // clock(which) returns milliseconds.
 NATIVE(clock) { return JS_NewFloat64(ctx, host_clock(integer(argv[0])) / 1e6); }
 
@@ -127,7 +163,7 @@ static void track_rejection(JSContext *ctx, JSValueConst promise, JSValueConst r
 #define ENTRY(name, arguments) JS_CFUNC_DEF(#name, arguments, native_##name)
 
 static const JSCFunctionListEntry natives[] = {
-	ENTRY(read, 2), ENTRY(write, 2), ENTRY(encode, 1), ENTRY(decode, 1), ENTRY(random, 1),
+	ENTRY(read, 2), ENTRY(readJSON, 1), ENTRY(write, 2), ENTRY(encode, 1), ENTRY(decode, 1), ENTRY(random, 1), ENTRY(digest, 2),
 	ENTRY(clock, 1), ENTRY(sleep, 1), ENTRY(evaluate, 1), ENTRY(runJobs, 0),
 };
 
@@ -160,7 +196,7 @@ EXPORT(boot) int boot(void) {
 
 	// A collection writes to every object, and so copies every page of the snapshot. Spare short calls that.
 	JS_RunGC(runtime);
-	JS_SetGCThreshold(runtime, 2 * 1024 * 1024);
+	JS_SetGCThreshold(runtime, runtime->malloc_state.malloc_size + 1024 * 1024);
 	return STATUS_OK;
 }
 

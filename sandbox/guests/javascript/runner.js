@@ -1,4 +1,4 @@
-// Timers, crypto, and the life of one call. The numbers are those of common/host.h.
+// Timers, files, and the life of one call. The numbers are those of common/host.h.
 
 const [FIELD_CODE, FIELD_INPUT, FIELD_RUN_INPUT, FIELD_INDEX, FIELD_FIRST_ARTIFACT] = [1, 2, 3, 4, 5];
 const [STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES, STREAM_FILE_NAME, STREAM_FILE] = [3, 4, 5, 8, 9];
@@ -9,25 +9,6 @@ const performance = {
   now: () => host.clock(TIME_ELAPSED),
   get timeOrigin() { return host.clock(TIME_WALL) - host.clock(TIME_ELAPSED); },
 };
-
-const crypto = {
-  getRandomValues(array) {
-    if (!isTypedArray(array) || array[Symbol.toStringTag].startsWith("Float")) throw new TypeError("getRandomValues needs a typed array of integers");
-    host.random(asBytes(array));
-    return array;
-  },
-  randomUUID() {
-    const bytes = crypto.getRandomValues(new Uint8Array(16));
-    bytes[6] = (bytes[6] & 0x0f) | 0x40;
-    bytes[8] = (bytes[8] & 0x3f) | 0x80;
-    return Array.from(bytes, hex).join("").replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-");
-  },
-};
-for (const name of ["subtle", "createHash", "createHmac"]) {
-  Object.defineProperty(crypto, name, {
-    get() { throw new TypeError(`crypto.${name} is not available; use Python, which has hashlib and hmac`); },
-  });
-}
 
 const timers = new Map(); // by id
 const queue = []; // by due time, the soonest last; may hold cleared timers
@@ -94,7 +75,7 @@ function save(name, data) {
 }
 
 provide(globalThis, {
-  save, performance, crypto, setTimeout, clearTimeout, self: globalThis, global: globalThis,
+  save, performance, setTimeout, clearTimeout, self: globalThis, global: globalThis,
   setInterval: timerSetter(true), clearInterval: clearTimeout,
   setImmediate: (callback, ...values) => setTimeout(callback, 0, ...values), clearImmediate: clearTimeout,
   input: null, run_input: null, secrets: null, artifacts: null,
@@ -123,12 +104,9 @@ function evaluate(source) {
   return result;
 }
 
-const NO_MODULES = "There are no modules or packages here: use the language's built-ins, or Python and its standard library.";
 const ADVICE = [
   [/^(fetch|XMLHttpRequest|WebSocket|axios) is not defined/, "Code has no network: make the request with a tool, and pass its result as input or an artifact."],
-  [/^(require|module|exports) is not defined|^could not load module/, NO_MODULES],
-  [/^Buffer is not defined/, "Use Uint8Array with TextEncoder, TextDecoder, toBase64 and toHex, or atob and btoa."],
-  [/^Intl is not defined/, "Use toFixed and toISOString, or Python's format(), datetime and zoneinfo."],
+  [/^(module|exports) is not defined|^could not load module/, NO_MODULES],
   [/^(process|Deno|Bun|fs|window|document) is not defined/, "This is neither Node nor a browser: read the globals input, secrets and artifacts, and end with the result."],
   [/^tools is not defined/, "This code has no tools to call: call the tool yourself, and pass its result as input or an artifact."],
   [/^print is not defined/, "Use console.log."],
@@ -161,7 +139,7 @@ host.fail = (error) => {
 
 function writeBinary(result) {
   host.write(STREAM_BYTES, asBytes(result));
-  if (result.toJSON) return host.write(STREAM_RESULT, toJSON(result) ?? "null");
+  if (result.toJSON && !(result instanceof Buffer)) return host.write(STREAM_RESULT, toJSON(result) ?? "null");
 
   // The same text as toJSON's, in pieces: as one array of numbers, a few megabytes would fill the memory.
   const numbers = result instanceof Int8Array ? new Int8Array(result.buffer, result.byteOffset, result.length) : asBytes(result);
@@ -172,9 +150,9 @@ function writeBinary(result) {
 
 host.run = () => {
   code = host.read(FIELD_CODE, true);
-  const { secrets = {}, artifacts = [], tools } = parse(host.read(FIELD_INDEX, true));
-  globalThis.input = fromJSON(host.read(FIELD_INPUT, true));
-  globalThis.run_input = fromJSON(host.read(FIELD_RUN_INPUT, true));
+  const { secrets = {}, artifacts = [], tools } = host.readJSON(FIELD_INDEX);
+  globalThis.input = host.readJSON(FIELD_INPUT);
+  globalThis.run_input = host.readJSON(FIELD_RUN_INPUT);
   globalThis.secrets = secrets;
   globalThis.artifacts = Object.fromEntries(artifacts.map(({ name, text }, i) => [name, host.read(FIELD_FIRST_ARTIFACT + i, text)]));
   if (tools) provideTools(tools, FIELD_FIRST_ARTIFACT + artifacts.length);

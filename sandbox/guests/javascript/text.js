@@ -5,7 +5,7 @@
 // A program may declare a global with one of these names.
 const {
   Array, ArrayBuffer, BigInt, Boolean, DataView, Date, DOMException, Error, Int8Array, JSON, Map, Math, Number, Object,
-  Promise, Proxy, RangeError, RegExp, Set, SharedArrayBuffer, String, Symbol, TypeError, Uint8Array,
+  Promise, Proxy, RangeError, RegExp, Set, SharedArrayBuffer, String, Symbol, TypeError, Uint8Array, Uint16Array,
 } = globalThis;
 
 // provide adds properties as the built-in ones are: replaceable, and not enumerable.

@@ -8,13 +8,6 @@ const isTypedArray = (value) => ArrayBuffer.isView(value) && !(value instanceof 
 // An array of wider elements holds numbers, not data.
 const isBinary = (value) => (ArrayBuffer.isView(value) ? !(value.BYTES_PER_ELEMENT > 1) : isBuffer(value));
 
-// fromJSON gives a BigInt for each integer that a Number would round.
-function fromJSON(json) {
-  if (json.length < 16 || !/\d{16}/.test(json)) return parse(json);
-  return parse(json, (_, value, { source }) =>
-    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value);
-}
-
 // toJSON writes a readable form of each value that JSON.stringify would refuse, empty or make null.
 function toJSON(result) {
   if (result === undefined) return "null";

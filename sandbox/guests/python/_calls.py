@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import gc
 import json
 import keyword
 import uuid
@@ -194,6 +195,17 @@ def waits_for_call() -> bool:
     return any(call._awaited() for call in unsent)
 
 
+def read_result(field: int) -> Any:
+    """JSON has no cycles, so collecting while it is parsed would only slow each replay."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return decode(_host.read(field).decode())
+    finally:
+        if collecting:
+            gc.enable()
+
+
 def run_round() -> None:
     """Hands over the calls and delivers their answers. If there are none yet, the host ends the instance."""
     global any_previewed
@@ -208,7 +220,7 @@ def run_round() -> None:
             any_previewed = True
             call._result = Preview(f"{PREVIEWED}{call_id}: not sent, so it has no result]")
         else:
-            call._result = decode(_host.read(first_answer_field + 1 + i).decode())
+            call._result = read_result(first_answer_field + 1 + i)
         if status not in ("succeeded", "previewed"):
             call._error = ToolError(f"call {call_id} to {call._name} ended as {status}{reason and ': ' + reason}")
             vars(call._error).update(id=call_id, status=status, reason=reason, result=call._result)

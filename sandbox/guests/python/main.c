@@ -30,7 +30,15 @@ static PyObject *module_write(PyObject *self, PyObject *args) {
 	Py_RETURN_NONE;
 }
 
-static PyMethodDef methods[] = {{"read", module_read, METH_VARARGS}, {"write", module_write, METH_VARARGS}, {0}};
+// immortalize(object) stops CPython from counting references to it.
+static PyObject *module_immortalize(PyObject *self, PyObject *object) {
+	object->ob_refcnt = _Py_IMMORTAL_REFCNT;
+	Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+	{"read", module_read, METH_VARARGS}, {"write", module_write, METH_VARARGS}, {"immortalize", module_immortalize, METH_O}, {0},
+};
 static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "_host", .m_methods = methods};
 
 static PyObject *create_module(void) { return PyModule_Create(&module); }

@@ -10,6 +10,7 @@ import importlib
 import inspect
 import linecache
 import locale
+import os
 import random
 import re
 import sys
@@ -31,6 +32,7 @@ STREAM_RESULT, STREAM_MESSAGE, STREAM_BYTES, STREAM_FILE_NAME, STREAM_FILE = 3, 
 STATUS_OK, STATUS_EXCEPTION, STATUS_MEMORY, STATUS_BROKEN = 0, 1, 2, 3
 
 FILENAME = "<code>"
+IMMORTAL = (1 << 30) - 1  # as a count of references
 RESULT = "<result>"  # a global that no program can name
 
 # Already imported in every call, at no cost to those that do not use them.
@@ -226,10 +228,14 @@ def load_globals(scope: dict[str, Any]) -> None:
 reserve = [bytes(1 << 20)]
 
 
+def seed_random() -> None:
+    random.seed(int.from_bytes(os.urandom(32)))
+
+
 def run() -> int:
     scope = sys.modules["__main__"].__dict__
     try:
-        random.seed(random.SystemRandom().getrandbits(256))
+        seed_random()
         source = _host.read(FIELD_CODE).decode()
         linecache.cache[FILENAME] = (len(source), None, source.replace("\r\n", "\n").split("\n"), FILENAME)
         load_globals(scope)
@@ -256,6 +262,20 @@ def run() -> int:
     return STATUS_OK
 
 
+def immortalize(objects: list[Any]) -> None:
+    """Counting a reference writes to the object, and so would copy its page of the snapshot."""
+    while objects:
+        value = objects.pop()
+        if sys.getrefcount(value) < IMMORTAL and value is not reserve[0]:
+            _host.immortalize(value)
+            objects += gc.get_referents(value)
+            # The collector's view leaves out what cannot be part of a cycle.
+            if type(value) is types.CodeType:
+                objects += (value.co_consts, value.co_names, value.co_name, value.co_qualname, value.co_filename)
+            elif type(value) is dict:
+                objects += value
+
+
 def boot() -> None:
     for name in PRELOADED.split():
         importlib.import_module(name)
@@ -265,8 +285,10 @@ def boot() -> None:
     sys.path.append("/tmp")
     warnings.simplefilter("ignore", DeprecationWarning)
 
-    # Pay now for what the first use of each part sets up.
-    to_json(evaluate("x = [1.5, {'a': None}]\nx", {}))
+    # Pay now for what the first use of each part sets up, and for the rewriting of bytecode that the next uses do.
+    for _ in range(20):
+        seed_random()
+        to_json(evaluate("x = [1.5, {'a': None}]\nx", decode("{}")))
     try:
         evaluate("await __import__('asyncio').sleep(0)\nreturn 1 / 0", {})
     except ZeroDivisionError as error:
@@ -275,6 +297,7 @@ def boot() -> None:
 
     # A collection writes to every object that it visits, which would copy the snapshot's pages.
     gc.collect()
+    immortalize(gc.get_objects())
     gc.freeze()
 
 
