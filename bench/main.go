@@ -1,5 +1,5 @@
-// Bench measures the sandbox against quickjs-emscripten and Pyodide on Node, and
-// prints the tables in docs/performance.md. Run it with `make bench`.
+// Bench measures the sandbox against quickjs-emscripten and Pyodide on Node and against
+// pydantic-monty, and prints the tables in docs/performance.md. Run it with `make bench`.
 package main
 
 import (
@@ -23,6 +23,7 @@ var (
 	rounds = flag.Int("rounds", 9, "how many times each side is timed")
 	only   = flag.String("only", "", "measure only the rows that match this regular expression")
 	cordon = flag.String("cordon", "../bin/cordon", "the binary for the whole-process rows")
+	python = flag.String("python", "../.cache/monty/bin/python", "a Python that has requirements.txt installed")
 )
 
 const trivial = "1 + 1"
@@ -43,7 +44,7 @@ func main() {
 	for _, l := range languages {
 		check(box.Compile(context.Background(), l.id))
 	}
-	node := startPeer()
+	node := startPeer("node", "peer.mjs")
 	defer node.stop()
 
 	fmt.Printf("%s. The fastest of %d interleaved rounds.\n\n", machine(), *rounds)
@@ -52,6 +53,10 @@ func main() {
 	compare("JavaScript, a trivial call; peer in a new instance", 0.2, js, node.calls("javascript-instance", trivial, 20))
 	compare("JavaScript, a trivial call; peer in a new context only", 1, js, node.calls("javascript", trivial, 100))
 	compare("Python, a trivial call; peer in a new worker", 0.001, py, node.calls("python-worker", trivial, 1))
+	if name := "Python, a trivial call; peer is a new session of pydantic-monty"; wanted(name) {
+		againstMonty(name, py)
+	}
+	programs(box)
 	for _, l := range languages {
 		compare(l.name+", `cordon exec` as a whole process", l.processTarget,
 			process(trivial, *cordon, "exec", "--json", "--lang", string(l.id), "-"),
@@ -78,6 +83,16 @@ func main() {
 	if wanted("Starts and stops") {
 		startsAndStops(box)
 	}
+}
+
+func againstMonty(name string, ours side) {
+	if _, err := os.Stat(*python); err != nil {
+		log.Printf("%s: left out; install requirements.txt for %s", name, *python)
+		return
+	}
+	monty := startPeer(*python, "monty.py")
+	defer monty.stop()
+	compare(name, 3, ours, monty.calls("", trivial, 100))
 }
 
 // A side does the work, and returns the time of one call and its result as JSON.

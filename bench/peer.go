@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// A peer is peer.mjs, kept running so that V8 has optimised its WebAssembly.
+// A peer is peer.mjs or monty.py, kept running so that it is warm.
 type peer struct {
 	command  *exec.Cmd
 	requests io.WriteCloser
@@ -21,8 +21,8 @@ type reply struct {
 	Result json.RawMessage
 }
 
-func startPeer() *peer {
-	command := exec.Command("node", "peer.mjs")
+func startPeer(name string, arguments ...string) *peer {
+	command := exec.Command(name, arguments...)
 	command.Stderr = os.Stderr
 	requests, err := command.StdinPipe()
 	check(err)
