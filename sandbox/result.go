@@ -26,7 +26,8 @@ type Result struct {
 	Calls []Call `json:"calls,omitempty"`
 
 	// Files are what the program gave to save(name, data), once it has ended without error.
-	// A later save of a name replaces the earlier.
+	// A later save of a name replaces the earlier. Beside Calls, they are only those saved
+	// since the last round, which the calls may name.
 	Files []File `json:"files,omitempty"`
 
 	// Stdout and Stderr hold what was printed, also when the program failed.
@@ -86,7 +87,9 @@ func newResult(p Program, out isolate.Exit, took time.Duration) Result {
 		DurationMS: float64(took.Microseconds()) / 1000,
 	}
 	if errors.Is(out.Stopped, isolate.ErrWaiting) {
-		r.Calls, r.Error = p.parseCalls(out.Calls)
+		if r.Calls, r.Error = p.parseCalls(out.Calls); r.Error == nil {
+			r.Files = savedSince(out.Rounds, out.Files)
+		}
 		return r
 	}
 	r.Error = failure(p, out)
@@ -99,12 +102,18 @@ func newResult(p Program, out isolate.Exit, took time.Duration) Result {
 		r.Error = diverged("after %d of its %d rounds, the code %s", out.Rounds, len(p.Journal), ending)
 	}
 	if r.Error == nil {
-		r.Result, r.Bytes = out.Result, out.Bytes
-		for _, file := range out.Files {
-			r.Files = append(r.Files, File(file))
-		}
+		r.Result, r.Bytes, r.Files = out.Result, out.Bytes, savedSince(0, out.Files)
 	}
 	return r
+}
+
+func savedSince(round int, all []isolate.File) (files []File) {
+	for _, file := range all {
+		if file.Round >= round {
+			files = append(files, File{file.Name, file.Data})
+		}
+	}
+	return files
 }
 
 func failure(p Program, out isolate.Exit) *Error {
@@ -119,6 +128,8 @@ func failure(p Program, out isolate.Exit) *Error {
 		return &Error{KindOutputLimit, fmt.Sprintf("the code saved more than %d files, or more than %d MB in all; save fewer or smaller ones", isolate.MaxFiles, isolate.MaxFileBytes/megabyte)}
 	case errors.Is(out.Stopped, isolate.ErrFileName):
 		return &Error{KindException, "a file's name must be " + nameRule + `; write: save("report.csv", data)`}
+	case errors.Is(out.Stopped, isolate.ErrFileInUse):
+		return &Error{KindException, "the code saved a file twice and started a call that names it, which could mean either; save it once, or give each call's file its own name"}
 	case errors.Is(out.Stopped, isolate.ErrTimeout):
 		return &Error{KindTimeout, fmt.Sprintf("the code ran past its time limit of %v; do less work in one call", p.Timeout)}
 	case errors.Is(out.Stopped, isolate.ErrOutputLimit):

@@ -122,7 +122,10 @@ func (s *sender) takeOutput(ctx context.Context, c *run.Call, blob string) error
 		return s.endCode(ctx, c, run.Receipt{Status: run.CallFailed, Reason: "The sandbox stopped without a result. The fault is not in your code."})
 	}
 	if len(output.Calls) > 0 {
-		problem, err := s.addRound(ctx, c, output.Calls)
+		problem, err := s.addFiles(ctx, c, output.Files)
+		if problem == "" && err == nil {
+			problem, err = s.addRound(ctx, c, output.Calls)
+		}
 		if problem == "" || err != nil {
 			return err
 		}
@@ -155,11 +158,18 @@ func codeOutcome(output code.Output) tool.Outcome {
 	case value[0] == '"' && json.Unmarshal(value, &asText) == nil:
 		outcome.Artifact = &tool.Artifact{MediaType: plainText, Data: []byte(asText)}
 	}
-	for _, f := range files {
-		if err := run.CheckFileName(f.Name); err != nil {
-			return tool.Outcome{Status: tool.Failed, Reason: "The code's files were not saved: " + err.Error() + ".", Result: run.JSON(output)}
-		}
+	if err := checkNames(files); err != nil {
+		return tool.Outcome{Status: tool.Failed, Reason: "The code's files were not saved: " + err.Error() + ".", Result: run.JSON(output)}
 	}
 	outcome.Result, outcome.Files = run.JSON(output), files
 	return outcome
+}
+
+func checkNames(files []tool.File) error {
+	for _, f := range files {
+		if err := run.CheckFileName(f.Name); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -83,6 +83,28 @@ func (s *sender) checkJournal(program *run.Call, language string, size int) (pro
 	return ""
 }
 
+// addFiles keeps what a program has saved since its last round, which its next calls may name.
+func (s *sender) addFiles(ctx context.Context, program *run.Call, files []tool.File) (problem string, err error) {
+	if len(files) == 0 {
+		return "", nil
+	}
+	if bad := checkNames(files); bad != nil {
+		return "Its files were not saved, and its latest calls not sent: " + bad.Error() + ".", nil //nolint:nilerr // the problem is the program's
+	}
+	outcome := s.withinQuota(true, tool.Outcome{Status: tool.Succeeded, Files: files})
+	if outcome.Status != tool.Succeeded {
+		return outcome.Reason + " None of its latest calls was sent.", nil
+	}
+	kept, err := s.keep(ctx, outcome)
+	if err != nil {
+		return "", err
+	}
+	return "", s.handle.Update(ctx, func(state *run.State) error {
+		state.AddFiles(state.Call(program.ID), program.Rounds(), kept.Result.Files)
+		return nil
+	})
+}
+
 var errMovedOn = errors.New("a call of the turn was edited meanwhile")
 
 // addRound admits the calls that a program waits for, or says why it must end

@@ -296,3 +296,24 @@ func TestSavedFilesGoOnByName(t *testing.T) {
 		t.Errorf("there are %d files, and the prompt has %d bytes", len(r.Files), len(prompt))
 	}
 }
+
+func TestAProgramSendsWhatItHasJustSaved(t *testing.T) {
+	const put = `tools.payments({method: "PUT", url: "/csv", body_from: "é.csv"})`
+	const putInPython = `tools.payments(method="PUT", url="/csv", body_from="é.csv")`
+	w := newWorld(t)
+	w.says(calls(
+		javascript(`save("é.csv", "old")`),
+		javascript(`save("é.csv", "one"); await `+put+`; save("é.csv", "two"); await `+put+`; await `+put+`; absent`),
+		javascript(`await Promise.all(["a", "b"].map(data => { save("é.csv", data); return `+put+` }))`),
+		call("code_execution", string(run.JSON(code.Arguments{Language: "python",
+			Code: "import asyncio\nstarted = []\nfor data in 'ab':\n    save('é.csv', data)\n    started.append(" + putInPython + ")\nawait asyncio.gather(*started)"}))),
+		javascript(`save("t1c1", ""); await `+put),
+	), done)
+	r := w.startProgram(ungated)
+	w.expectSent("PUT /v1/csv one", "PUT /v1/csv two", "PUT /v1/csv two")
+	w.expectIn(string(run.JSON(r.Files)), run.Digest([]byte("two")))
+	last := r.Calls[len(r.Calls)-3:]
+	w.expectIn(last[0].Reason, "its own name")
+	w.expectIn(last[1].Reason, "its own name")
+	w.expectIn(last[2].Reason, "like a call's id")
+}

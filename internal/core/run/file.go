@@ -42,9 +42,14 @@ func FileType(name string, form Form) string {
 func Files(setup *Setup, calls []*Call) []Artifact {
 	files := slices.Clone(setup.Files)
 	for _, c := range calls {
-		for _, saved := range c.Result.Files {
-			files = append(slices.DeleteFunc(files, func(f Artifact) bool { return f.Field == saved.Field }), saved)
-		}
+		files = withFiles(files, c.Result.Files)
+	}
+	return files
+}
+
+func withFiles(files, later []Artifact) []Artifact {
+	for _, saved := range later {
+		files = append(slices.DeleteFunc(slices.Clone(files), func(f Artifact) bool { return f.Field == saved.Field }), saved)
 	}
 	return files
 }

@@ -62,6 +62,15 @@ func (s *State) AddRound(program *Call, admitted []*Call) {
 	}
 }
 
+// AddFiles records what a program has saved before it ends.
+func (s *State) AddFiles(program *Call, rounds int, saved []Artifact) {
+	if s.Runs(program, rounds) {
+		program.Result.Files = withFiles(program.Result.Files, saved)
+		s.Run.Stored += (&Result{Files: saved}).size()
+		s.touch(program)
+	}
+}
+
 // CallsOf returns those of calls that a program made.
 func CallsOf(calls []*Call, program string) []*Call {
 	return slices.DeleteFunc(slices.Clone(calls), func(c *Call) bool { return c.Parent != program })

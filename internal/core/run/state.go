@@ -171,6 +171,7 @@ func (s *State) Refuse(c *Call, status CallStatus, reason string) {
 // RecordCode ends a code call, which needs no claim since it changes nothing.
 func (s *State) RecordCode(c *Call, rounds int, o Receipt) {
 	if s.Runs(c, rounds) {
+		o.Result.Files = withFiles(c.Result.Files, o.Result.Files) // a program that fails keeps those of its rounds
 		c.Result = o.Result
 		s.end(c, o.Status, o.Reason)
 	}

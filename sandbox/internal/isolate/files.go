@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -22,12 +23,16 @@ const (
 var (
 	ErrFileLimit = errors.New("too many files")
 	ErrFileName  = errors.New("bad file name")
+	ErrFileInUse = errors.New("a call could mean either of two files")
 )
 
 // A File is data that a guest saved under a name.
 type File struct {
-	Name string
-	Data []byte
+	Name  string
+	Data  []byte
+	Round int // how many rounds had ended
+
+	twice bool // it was saved more than once in that round
 }
 
 // ValidName is whether name is one short line of text.
@@ -51,10 +56,24 @@ func (c *call) saveFile(data []byte) error {
 	at := slices.IndexFunc(c.Files, func(f File) bool { return f.Name == c.fileName })
 	if at < 0 {
 		at, c.Files = len(c.Files), append(c.Files, File{Name: c.fileName})
+	} else {
+		c.Files[at].twice = c.Files[at].Round == c.Rounds
 	}
 	if c.fileBytes += len(data) - len(c.Files[at].Data); len(c.Files) > MaxFiles || c.fileBytes > MaxFileBytes {
 		return ErrFileLimit
 	}
-	c.Files[at].Data = bytes.Clone(data)
+	c.Files[at].Data, c.Files[at].Round = bytes.Clone(data), c.Rounds
+	return nil
+}
+
+// checkFiles refuses a round's calls if one names a file that the round saved twice:
+// the call would get the later bytes, and may have been started for the earlier.
+func (c *call) checkFiles() error {
+	for _, f := range c.Files {
+		quoted := []byte(strconv.Quote(f.Name))
+		if f.twice && f.Round == c.Rounds && slices.ContainsFunc(c.Calls, func(call []byte) bool { return bytes.Contains(call, quoted) }) {
+			return ErrFileInUse
+		}
+	}
 	return nil
 }

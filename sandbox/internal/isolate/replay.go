@@ -2,6 +2,7 @@ package isolate
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"slices"
@@ -78,7 +79,7 @@ func (c *call) endRound() error {
 		return errBadRequest
 	}
 	if !c.replaying() {
-		return ErrWaiting
+		return cmp.Or(c.checkFiles(), ErrWaiting)
 	}
 	fields, arrived, err := c.Replay.Answer(c.Rounds, c.Calls)
 	if err != nil {

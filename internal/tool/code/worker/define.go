@@ -25,7 +25,7 @@ JavaScript:
 Python:
   page = await tools.NAME(key=value)
   await asyncio.gather(*(tools.NAME(…) for item in page["body"]))
-Start all the writes together like that, never one await at a time, so that a person approves them at once. A call that does not succeed throws ToolError, with status, reason and result. A file that it saves exists only once it has ended, so send that in a later turn. Return a short summary.`
+Start all the writes together like that, never one await at a time, so that a person approves them at once. A call that does not succeed throws ToolError, with status, reason and result. Return a short summary.`
 
 // Define implements tool.DefineFunc. It is here because it quotes the sandbox.
 func Define(_ context.Context, spec agent.Tool, _ tool.Env) (tool.Catalog, error) {
