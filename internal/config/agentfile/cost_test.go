@@ -2,7 +2,10 @@ package agentfile
 
 import (
 	"fmt"
+	"os/exec"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -56,6 +59,13 @@ func costlyFiles() []costlyFile {
 // bound on what it holds.
 func TestReadingTakesBoundedMemory(t *testing.T) {
 	const bound = 160 << 20
+	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		// It empties every sync.Pool, so that far more is allocated.
+		if output, err := exec.Command("go", "test", "-race=false", "-run=^"+t.Name()+"$", ".").CombinedOutput(); err != nil {
+			t.Errorf("%v\n%s", err, output)
+		}
+		return
+	}
 	for _, tt := range costlyFiles() {
 		t.Run(tt.name, func(t *testing.T) {
 			file := []byte(tt.file)
