@@ -258,8 +258,8 @@ func (tr *trial) mayInterfere() {
 func (tr *trial) interfere() {
 	tr.interfering = true
 	defer func() { tr.interfering = false }()
-	if tr.random.IntN(3) == 0 {
-		tr.revive()
+	if len(tr.asleep) > 0 && tr.random.IntN(3) == 0 {
+		tr.revive(0)
 	}
 	if tr.id == "" {
 		return
@@ -267,17 +267,22 @@ func (tr *trial) interfere() {
 	if tr.cancels && tr.random.IntN(6) == 0 && tr.request(func(ctx context.Context) (any, error) { return tr.service.Cancel(ctx, admin, tr.id) }) {
 		tr.cancels = false
 	}
+	// In a race, each has read and judged before any of them stores anything.
+	race, asleep := tr.random.IntN(2) == 0, len(tr.asleep)
 	for i := range tr.moves {
-		if !tr.acknowledged[i] && tr.random.IntN(3) > 0 {
-			tr.acknowledged[i] = tr.decideBy(i)
+		if !tr.acknowledged[i] && tr.random.IntN(4) > 0 {
+			tr.decideBy(i, race)
 		}
+	}
+	for race && len(tr.asleep) > asleep {
+		tr.revive(asleep + tr.random.IntN(len(tr.asleep)-asleep))
 	}
 }
 
 func approver(move int) string { return fmt.Sprint("approver-", move) }
 
 // decideBy reads what waits, as a person would, and answers with the digest that they saw.
-func (tr *trial) decideBy(i int) bool {
+func (tr *trial) decideBy(i int, hesitates bool) {
 	m, by := tr.moves[i], key(approver(i), service.RoleApprove)
 	answer, id := service.Answer{Decision: m.decision, Except: m.except}, run.ApprovalID(tr.id, m.on)
 	if !strings.Contains(m.on, "c") || m.round != nil {
@@ -286,7 +291,7 @@ func (tr *trial) decideBy(i int) bool {
 	asked, err := tr.service.Approval(ctx, by, id)
 	switch {
 	case err != nil:
-		return false
+		return
 	case asked.Batch != nil:
 		answer.Digest = asked.Batch.Digest
 		for _, q := range asked.Batch.Approvals {
@@ -297,7 +302,13 @@ func (tr *trial) decideBy(i int) bool {
 	default:
 		answer.Digest, tr.seen[sighting{by.Name, asked.Approval.Digest}] = asked.Approval.Digest, true
 	}
-	return tr.request(func(ctx context.Context) (any, error) { return tr.service.Decide(ctx, by, id, answer) })
+	tr.request(func(ctx context.Context) (any, error) {
+		p := ctx.Value(processKey{}).(*process)
+		p.hesitates = hesitates
+		_, err := tr.service.Decide(ctx, by, id, answer)
+		tr.acknowledged[i] = tr.acknowledged[i] || err == nil && !p.dead
+		return nil, err
+	})
 }
 
 func (tr *trial) begin() {
@@ -380,6 +391,9 @@ func TestOneFaultAtEachPoint(t *testing.T) {
 	for _, m := range machines {
 		tried, allPoints, endings := 0, 0, map[run.Status]int{}
 		for _, s := range scenarios {
+			if m != current && s.life > 0 {
+				continue // format 1 has a task for each call
+			}
 			points := 0
 			rig.try(t, m, s, 0, func(tr *trial) { points = tr.playCalm(m) })
 			allPoints += points
@@ -413,7 +427,7 @@ func TestFaultsAtRandom(t *testing.T) {
 	faults, endings, writes := 0, map[run.Status]int{}, map[run.CallStatus]int{}
 	for seed := range *schedules {
 		m, s, scale := machines[seed%3/2], scenarios[seed%len(scenarios)], 1.0
-		if seed%100 == 99 {
+		if seed%200 == 199 {
 			m, s, scale = current, fullBatch, 0.2
 		}
 		rig.try(t, m, s, uint64(seed), func(tr *trial) {

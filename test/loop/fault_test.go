@@ -60,8 +60,9 @@ var errInjected = errors.New("injected fault")
 // process is one task or request. It may have several goroutines, as for reads
 // side by side, but only one of all processes' runs at a time, and the seed says which.
 type process struct {
-	dead bool
-	ends time.Time // when it is stopped, if ever
+	dead      bool
+	hesitates bool      // it will stall before its first operation
+	ends      time.Time // when it is stopped, if ever
 
 	mu      sync.Mutex
 	done    bool
@@ -121,6 +122,7 @@ func (m mortal) Deadline() (time.Time, bool) { return m.deadline, true }
 
 func (c *chaos) drive(p *process) {
 	for {
+		time.Sleep(time.Second) // past any pause of the ledger's, which holds its lock
 		synctest.Wait()
 		switch {
 		case p.done:
@@ -128,10 +130,7 @@ func (c *chaos) drive(p *process) {
 		case p.stalled != nil:
 			c.asleep = append(c.asleep, p)
 			return
-		}
-		// The ledger pauses after a conflict, with its lock held.
-		time.Sleep(time.Second)
-		if synctest.Wait(); p.done || p.stalled != nil || len(p.ready) == 0 {
+		case len(p.ready) == 0:
 			continue
 		}
 		c.meanwhile()
@@ -156,15 +155,13 @@ func yield(ctx context.Context, name string) {
 	}
 }
 
-// revive lets the process that stalled first carry on.
-func (c *chaos) revive() {
-	if len(c.asleep) > 0 {
-		p := c.asleep[0]
-		resume := p.stalled
-		c.asleep, p.stalled = c.asleep[1:], nil
-		close(resume)
-		c.drive(p)
-	}
+// revive lets one of the processes that stalled carry on.
+func (c *chaos) revive(i int) {
+	p := c.asleep[i]
+	resume := p.stalled
+	c.asleep, p.stalled = slices.Delete(c.asleep, i, i+1), nil
+	close(resume)
+	c.drive(p)
 }
 
 func (p *process) stall() {
@@ -181,6 +178,10 @@ func (c *chaos) at(ctx context.Context, operation func() error) error {
 	}
 	if p.dead = p.dead || !p.ends.IsZero() && c.clock().After(p.ends); p.dead {
 		return errInjected
+	}
+	if p.hesitates {
+		p.hesitates = false
+		p.stall()
 	}
 	c.points++
 	f := c.choose(c.points)

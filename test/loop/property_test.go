@@ -35,6 +35,7 @@ var conditions = []condition{
 	{"request.path.startsWith('/v1/refunds/')", func(a attempt, _ []int) (bool, bool) { return a.path == "refunds", true }},
 	{"request.data.amount < 50", func(a attempt, _ []int) (bool, bool) { return a.amount < 50, a.method != "GET" }},
 	{"size(run.writes) >= 2", func(_ attempt, earlier []int) (bool, bool) { return len(earlier) >= 2, true }},
+	{"size(run.writes) == 1", func(_ attempt, earlier []int) (bool, bool) { return len(earlier) == 1, true }},
 	sumOver(100),
 	sumOver(200),
 }

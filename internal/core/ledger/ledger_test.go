@@ -121,7 +121,7 @@ func (b *bench) fresh() *Handle { return b.Open(b.id, 0) }
 
 func write(id, body string) *run.Call {
 	turn, _, _ := run.ParseCallID(id)
-	value := run.NewValue([]byte(id+body), run.TextForm)
+	value := run.NewValue([]byte(id+body+strings.Repeat(" ", 300)), run.TextForm)
 	return &run.Call{ID: id, Turn: turn, Effect: tool.Write, Status: run.CallPending, Prepared: run.Prepared{
 		Arguments: value, Request: value, Fingerprint: value.SHA256, Verdict: &run.Verdict{Ruling: run.Ask},
 	}}
