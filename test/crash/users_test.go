@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/front/service"
@@ -70,10 +71,11 @@ func (w *world) byCommands(o *order, do func(args ...string) *result) {
 			do("wait", o.id)
 		case run.Paused:
 			next := w.offer(o, r)
-			if next.Except != nil { // this person rejects those first, one at a time
-				next = offer{service.Answer{Decision: run.Reject}, run.ApprovalID(r.ID, next.Except[0]), next.Except[:1]}
+			args := []string{string(next.Decision), next.id}
+			if next.Except != nil {
+				args = append(args, "--except", strings.Join(next.Except, ","))
 			}
-			if do(string(next.Decision), next.id).ok() {
+			if do(args...).ok() {
 				o.acknowledge(next.calls...)
 			}
 		default:
