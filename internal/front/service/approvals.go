@@ -36,6 +36,14 @@ type Asker struct {
 	StartedBy string          `json:"started_by"`
 	Approvers []string        `json:"approvers,omitempty"`
 	Cancelled bool            `json:"cancelled,omitempty"`
+	Program   *Program        `json:"program,omitempty"` // not in lists
+}
+
+// Program is the code that made the calls which a person is asked about.
+type Program struct {
+	Call     string `json:"call"`
+	Language string `json:"language"`
+	Code     string `json:"code"`
 }
 
 // Approval is one call's question.
@@ -62,6 +70,7 @@ type subject struct {
 	turn      int
 	batch     run.Batch
 	call      *run.Call // nil for a whole batch
+	program   *run.Call // nil for the model's own calls
 }
 
 func (t *subject) expiresAt() time.Time {
@@ -88,7 +97,7 @@ func (s *Service) find(ctx context.Context, id string) (*subject, error) {
 	}
 	t := &subject{run: state.Run, turn: turn, call: state.Call(callID)}
 	if i := slices.IndexFunc(state.Calls, func(c *run.Call) bool { return c.ID == callID || c.BatchID(runID) == id }); i >= 0 {
-		t.batch = run.BatchOf(state.Calls, state.Calls[i])
+		t.batch, t.program = run.BatchOf(state.Calls, state.Calls[i]), state.Call(state.Calls[i].Parent)
 	}
 	if isBatch && len(t.batch) == 0 || !isBatch && (t.call == nil || t.call.Approval == nil) {
 		return nil, store.ErrNotFound
@@ -244,6 +253,20 @@ func (s *Service) OpenLink(ctx context.Context, id, token, linkBase string) (Ask
 	return Asked{Batch: batch}, nil
 }
 
+func (s *Service) program(ctx context.Context, c *run.Call) (*Program, error) {
+	if c == nil {
+		return nil, nil
+	}
+	arguments, err := s.Ledger.Load(ctx, c.Arguments)
+	if err != nil {
+		return nil, err
+	}
+	var p Program
+	err = json.Unmarshal(arguments, &p)
+	p.Call = c.ID
+	return &p, err
+}
+
 func (s *Service) asked(ctx context.Context, t *subject, linkBase string) (Asked, error) {
 	setup, err := s.Ledger.Setup(ctx, t.run.ID)
 	if err != nil {
@@ -251,6 +274,9 @@ func (s *Service) asked(ctx context.Context, t *subject, linkBase string) (Asked
 	}
 	asker := t.asker()
 	asker.Prompt, asker.Input = setup.Prompt, run.Shallow(setup.Input)
+	if asker.Program, err = s.program(ctx, t.program); err != nil {
+		return Asked{}, err
+	}
 	if t.call != nil {
 		a := &s.approvalsOf(t, t.batch, []*run.Call{t.call}, linkBase)[0]
 		a.Asker = asker
