@@ -22,7 +22,7 @@ pass the agent's rules too.`)
 	cmd.Example = `  cordon approve bat_… --except t2c3,t2c7 --reason "Those two are not duplicates"
   cordon show apr_… --arguments > refund.json    # then change the file
   cordon approve apr_… --edit refund.json --reason "Only the shipping"`
-	cmd.Flags().Var(callsFlag{&answer.Except}, "except", "reject these calls of a batch, such as t2c3,t2c7")
+	cmd.Flags().Var(callsFlag{&answer.Except}, "except", "reject these calls of a batch, such as t2c3,t2c1.17")
 	cmd.Flags().Var(fileFlag{edit}, "edit", "JSON or YAML that replaces all of the call's arguments (- for stdin)")
 	return cmd
 }
@@ -55,8 +55,17 @@ func (a *app) decisionCommand(answer *service.Answer, edit *string, help string)
 		}
 		runID, callID, _ := run.ParseApprovalID(id)
 		named := func(c run.CallRecord) bool { return c.ID == callID }
-		if batchRun, turn, ok := run.ParseBatchID(id); ok {
-			runID, named = batchRun, func(c run.CallRecord) bool { return c.Turn == turn && c.Approval != nil }
+		if _, _, ok := run.ParseBatchID(id); ok {
+			// A turn can have several batches, and only the stack knows which calls are in this one.
+			b, err := api.Batch(ctx, id)
+			if err != nil {
+				return err
+			}
+			var ids []string
+			for _, q := range b.Approvals {
+				ids = append(ids, q.Call)
+			}
+			runID, named = b.Run, among(ids)
 		}
 		if err := a.checkReach(ctx, api, runID, sentAfter(*answer, named)); err != nil {
 			return err
@@ -90,6 +99,7 @@ func printApproval(s *screen, r *run.Record, c run.CallRecord) {
 		{faint("Digest"), c.Approval.Digest},
 		{faint("Expires"), clock(c.Approval.ExpiresAt) + ", " + timeLeft(c.Approval.ExpiresAt)},
 	})
+	printMadeBy(s, r.ID, c)
 }
 
 func whyAsked(gate *run.Verdict) string {

@@ -31,7 +31,8 @@ func (a *app) askWaiting(ctx context.Context, api *client.Client, r *run.Record)
 // askApproval shows the whole of the next waiting request, and sends the
 // person's decision with the digest of what was shown.
 func (a *app) askApproval(ctx context.Context, api *client.Client, r *run.Record) (decided bool, err error) {
-	c := where(r.Calls, waits)[0]
+	waiting, _ := waitingCalls(r)
+	c := waiting[0]
 	whole, err := api.Approval(ctx, c.Approval.ID)
 	if err != nil {
 		return false, err
@@ -63,7 +64,7 @@ func (a *app) askApproval(ctx context.Context, api *client.Client, r *run.Record
 
 // askBatch is askApproval for all that waits. The rows and the digest come from one record.
 func (a *app) askBatch(ctx context.Context, api *client.Client, r *run.Record) (decided bool, err error) {
-	waiting := where(r.Calls, waits)
+	waiting, _ := waitingCalls(r)
 	printWaiting(a.stderr, r)
 	if err := a.beginApproval(); err != nil {
 		return false, err
@@ -89,6 +90,12 @@ func (a *app) askBatch(ctx context.Context, api *client.Client, r *run.Record) (
 			answer.Decision = run.Reject
 		case !is("except") && !is("see") || len(ids) == 0:
 			a.stderr.print("Answer as in: all, none, except %s %s, one, see %[1]s\n", waiting[0].ID, waiting[1].ID)
+		case is("see") && len(ids) == 1 && ids[0] == waiting[0].Parent:
+			b, err := api.Batch(ctx, r.Batch.ID)
+			if err != nil {
+				return false, err
+			}
+			printProgram(a.stderr, b.Program)
 		case stranger(ids, waiting) != "":
 			a.stderr.print("%s is not one of the calls that wait: they are %s.\n", stranger(ids, waiting), idRanges(waiting))
 		case is("except"):
@@ -99,7 +106,7 @@ func (a *app) askBatch(ctx context.Context, api *client.Client, r *run.Record) (
 			}
 		}
 	}
-	if err := a.checkReach(ctx, api, r.ID, sentAfter(answer, waits)); err != nil {
+	if err := a.checkReach(ctx, api, r.ID, sentAfter(answer, among(r.Batch.Calls))); err != nil {
 		return false, err
 	}
 	return a.sendAnswer(ctx, api, r.Batch.ID, answer)

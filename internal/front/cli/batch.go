@@ -24,14 +24,48 @@ func callsOf(b *service.Batch) (calls []run.CallRecord) {
 
 func waits(c run.CallRecord) bool { return c.Status == run.CallWaiting }
 
+// waitingCalls parts the calls that wait into the record's batch and the rest. The rest are
+// the model's own, which came in the same reply as a program and are sent after it.
+func waitingCalls(r *run.Record) (first, later []run.CallRecord) {
+	first = where(r.Calls, waits)
+	if r.Batch == nil {
+		return first, nil
+	}
+	inBatch := among(r.Batch.Calls)
+	return where(first, inBatch), slices.DeleteFunc(first, inBatch)
+}
+
+func among(ids []string) func(run.CallRecord) bool {
+	set := map[string]bool{}
+	for _, id := range ids {
+		set[id] = true
+	}
+	return func(c run.CallRecord) bool { return set[c.ID] }
+}
+
 // printWaiting prints what a run waits on.
 func printWaiting(s *screen, r *run.Record) {
+	first, _ := waitingCalls(r)
 	if severalWait(r) {
-		printBatch(s, r.ID, r.Batch, where(r.Calls, waits))
+		printBatch(s, r.ID, r.Batch, first)
+		printMadeBy(s, r.ID, first[0])
 		return
 	}
-	for _, c := range where(r.Calls, waits) {
+	for _, c := range first {
 		printApproval(s, r, c)
+	}
+}
+
+func printMadeBy(s *screen, runID string, c run.CallRecord) {
+	if c.Parent != "" {
+		s.print("  %s\n", faint("Made by the program "+c.Parent+". To read it: cordon show "+runID+" "+c.Parent))
+	}
+}
+
+func printProgram(s *screen, p *service.Program) {
+	if p != nil {
+		s.print("\nMade by the program %s, in %s:\n", p.Call, p.Language)
+		s.block(requestMargin, strings.TrimRight(p.Code, "\n"))
 	}
 }
 
@@ -78,6 +112,7 @@ func (a *app) showBatch(ctx context.Context, api *client.Client, id string) erro
 	return a.result(b, func() {
 		a.out.print("Batch of %s  %s\n", bold(b.Agent), faint(b.ID))
 		a.out.table("  ", nil, [][]any{{faint("Run"), b.Run}, {faint("Started by"), b.StartedBy}, {faint("Prompt"), text.Cut(b.Prompt, 2000)}})
+		printProgram(a.out, b.Program)
 		printBatch(a.out, b.Run, &b.BatchRecord, callsOf(b))
 		if len(b.Calls) == 0 {
 			return

@@ -25,6 +25,7 @@ model:
 %s
 tools:
   - type: code_execution # JavaScript and Python, in a new sandbox with no network
+    # tools: [payments]  # lets one program page through the API below, and make many calls
 
   # To call an API, fill this in. Reads go out, and each write waits for a person.
   # - type: api_call

@@ -122,7 +122,8 @@ func ruleName(gate *run.Verdict) string {
 }
 
 func printNextSteps(s *screen, r *run.Record) {
-	switch waiting := where(r.Calls, waits); {
+	waiting, later := waitingCalls(r)
+	switch {
 	case severalWait(r):
 		printBatchCommands(s, r.Batch.ID, r.Approvers)
 	case len(waiting) > 0:
@@ -130,6 +131,13 @@ func printNextSteps(s *screen, r *run.Record) {
 		for _, c := range waiting {
 			s.print("  cordon approve %s\n  cordon reject %[1]s --reason TEXT\n", c.Approval.ID)
 		}
+	}
+	if len(later) > 0 {
+		id := later[0].Approval.ID
+		if len(later) > 1 {
+			id = (&run.Call{Turn: later[0].Turn}).BatchID(r.ID)
+		}
+		s.print("\nAlso waiting, for a decision of its own: %s.\n  cordon show %s\n", idRanges(later), id)
 	}
 }
 

@@ -3,6 +3,7 @@ package cli
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cordon/cordon/internal/base/text"
@@ -10,11 +11,13 @@ import (
 	"github.com/cordon/cordon/internal/core/run"
 )
 
-// progress prints each call of a run once, when it has ended, in the model's order.
+// progress prints each call of a run once, when it has ended. A program's calls come before it.
 type progress struct {
 	callList
 	calls int // how many are behind us
 	turn  int // the last whose remarks were printed
+
+	program string // the last whose start was printed
 }
 
 func (a *app) newProgress(r *run.Record) *progress {
@@ -22,13 +25,15 @@ func (a *app) newProgress(r *run.Record) *progress {
 	return &progress{callList: callList{screen: a.stderr}}
 }
 
-// callList prints calls in order. In a long turn it prints the first few of each
-// kind, and holds the others back to be counted.
+// callList prints calls in order. In a long turn or program it prints the first
+// few of each kind, and holds the others back to be counted.
 type callList struct {
 	screen  *screen
 	all     bool
 	turn    int
+	parent  string
 	long    bool
+	added   int
 	printed map[string]int
 	held    []run.CallRecord
 }
@@ -36,12 +41,14 @@ type callList struct {
 func kindOf(c run.CallRecord) string { return string(c.Status) + " " + c.Tool }
 
 func (l *callList) add(r *run.Record, c run.CallRecord) {
-	if c.Turn != l.turn {
+	if c.Turn != l.turn || c.Parent != l.parent {
 		l.flush()
-		l.turn, l.printed = c.Turn, map[string]int{}
-		l.long = !l.all && len(where(r.Calls, func(other run.CallRecord) bool { return other.Turn == c.Turn })) > maxListed
+		l.turn, l.parent, l.added, l.printed = c.Turn, c.Parent, 0, map[string]int{}
+		l.long = len(where(r.Calls, func(other run.CallRecord) bool { return other.Turn == c.Turn && other.Parent == c.Parent })) > maxListed
 	}
-	if l.printed[kindOf(c)]++; l.long && l.printed[kindOf(c)] > maxAlike {
+	l.added++
+	l.long = l.long || l.added > maxListed // a program's list grows while it is printed
+	if l.printed[kindOf(c)]++; l.long && !l.all && l.printed[kindOf(c)] > maxAlike {
 		l.held = append(l.held, c)
 	} else {
 		printCall(l.screen, c)
@@ -72,9 +79,14 @@ func printHeading(s *screen, r *run.Record) {
 	s.print("%s of %s  %s\n", kind, bold(name), faint(r.ID))
 }
 
+// asTheyEnd orders calls so that later ones are only ever added after those that have ended.
+func asTheyEnd(calls []run.CallRecord) []run.CallRecord {
+	return slices.SortedStableFunc(slices.Values(calls), func(a, b run.CallRecord) int { return run.CompareCallIDs(a.ID, b.ID) })
+}
+
 // skipTo leaves out the calls that had ended before the first that is named.
 func (p *progress) skipTo(r *run.Record, named func(run.CallRecord) bool) {
-	for _, c := range r.Calls {
+	for _, c := range asTheyEnd(r.Calls) {
 		if p.turn = c.Turn; named(c) || !c.Status.Ended() {
 			return
 		}
@@ -83,12 +95,17 @@ func (p *progress) skipTo(r *run.Record, named func(run.CallRecord) bool) {
 }
 
 func (p *progress) show(r *run.Record) {
-	for ; p.calls < len(r.Calls); p.calls++ {
-		c := r.Calls[p.calls]
+	for calls := asTheyEnd(r.Calls); p.calls < len(calls); p.calls++ {
+		c := calls[p.calls]
 		if c.Turn > p.turn {
 			p.flush()
 			p.turn = c.Turn
 			p.remarks(r)
+		}
+		if c.Parent != "" && c.Parent != p.program {
+			p.flush()
+			p.program = c.Parent
+			p.screen.print("  %s  %s  %s\n", faint(c.Parent), yellow("running  "), "a program, which calls:")
 		}
 		if !c.Status.Ended() {
 			if r.Status == run.Running {

@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/cordon/cordon/internal/core/agent"
 	"github.com/cordon/cordon/internal/core/run"
@@ -100,9 +102,8 @@ func idRanges(calls []run.CallRecord) (ranges string) {
 		if n == most {
 			return ranges + fmt.Sprintf("and %d more", len(calls))
 		}
-		turn, position, _ := run.ParseCallID(calls[0].ID)
 		length := 1
-		for length < len(calls) && calls[length].ID == run.CallID(turn, position+length) {
+		for length < len(calls) && calls[length].ID == nextID(calls[length-1].ID) {
 			length++
 		}
 		if ranges += calls[0].ID; length > 1 {
@@ -111,6 +112,13 @@ func idRanges(calls []run.CallRecord) (ranges string) {
 		calls = calls[length:]
 	}
 	return ranges
+}
+
+// nextID counts on an id's last number: t1c2 after t1c1, and t1c1.10 after t1c1.9.
+func nextID(id string) string {
+	stem := strings.TrimRight(id, "0123456789")
+	n, _ := strconv.Atoi(id[len(stem):])
+	return stem + strconv.Itoa(n+1)
 }
 
 func where(calls []run.CallRecord, keep func(run.CallRecord) bool) []run.CallRecord {

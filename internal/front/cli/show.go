@@ -19,8 +19,8 @@ func (a *app) showCommand() *cobra.Command {
 	var part, output string
 	cmd := a.command("show RUN [CALL]", `Print a run, a batch, or the whole of one call.
 
-CALL is an id such as t2c1. An approval's id stands for its run and its call. A batch's id, in place
-of RUN, prints a line for each of its calls.`,
+CALL is an id such as t2c1, or t2c1.17 for a program's call. An approval's id stands for its run and
+its call. A batch's id, in place of RUN, prints a line for each of its calls.`,
 		a.connected(func(ctx context.Context, api *client.Client, args []string) error {
 			if runID, callID, ok := run.ParseApprovalID(args[0]); ok && len(args) == 1 {
 				args = []string{runID, callID}
@@ -77,8 +77,12 @@ func printRun(s *screen, r *run.Record, all bool) {
 		s.print("\n")
 	}
 	list := callList{screen: s, all: all}
+	inBatch := among(nil)
+	if severalWait(r) {
+		inBatch = among(r.Batch.Calls)
+	}
 	for _, c := range r.Calls {
-		if !waits(c) || !severalWait(r) { // a batch has its lines below
+		if !inBatch(c) { // a batch has its lines below
 			list.add(r, c)
 		}
 	}
