@@ -96,8 +96,12 @@ func exitsWith(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 // terminal CODE PROGRAM ARGUMENT... is exit, with stderr on the terminal that ttyin made.
+//
+// testscript closes that terminal without reading it to its end. So more padding than a
+// terminal can buffer follows the output, and the write returns only once the output was read.
 func onTerminal(ts *testscript.TestScript, _ bool, args []string) {
-	exitsWith(ts, false, append([]string{args[0], "sh", "-c", `exec "$@" 2>/dev/tty`, "sh"}, args[1:]...))
+	const drained = `"$@" 2>/dev/tty; code=$?; head -c 131072 /dev/zero >/dev/tty; exit $code`
+	exitsWith(ts, false, append([]string{args[0], "sh", "-c", drained, "sh"}, args[1:]...))
 }
 
 // field PATH VALUE checks that stdout is one JSON value, which has VALUE at a
