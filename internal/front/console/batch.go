@@ -16,6 +16,7 @@ type batchView struct {
 	*service.Batch
 	form
 	Rows    template.HTML
+	InParts bool
 	Tally   []pile[service.Question]
 	Waiting int
 }
@@ -41,9 +42,9 @@ func (c *console) batchPage(v *visit, b *service.Batch, problem error) error {
 	if len(rows) == 1 && v.Method != http.MethodPost {
 		return v.redirect(rows[0].Link)
 	}
-	v.tick(rows)
+	view.InParts = len(rows) > partRows
 	var err error
-	if view.Rows, err = rowsHTML(b.Run, rows); err != nil {
+	if view.Rows, err = v.rowsHTML(b.Run, rows); err != nil {
 		return err
 	}
 

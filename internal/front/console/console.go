@@ -57,6 +57,7 @@ func New(svc *service.Service, baseURL func(*http.Request) string) http.Handler 
 		"POST /console/new":               c.signedIn(c.start),
 		"GET /console/runs":               c.signedIn(c.runs),
 		"GET /console/runs/{id}":          c.signedIn(c.showRun),
+		"GET /console/runs/{id}/calls":    c.signedIn(c.showCalls),
 		"POST /console/runs/{id}/cancel":  c.signedIn(c.cancel),
 		"GET /console/runs/{id}/apply":    c.signedIn(c.showPlan),
 		"POST /console/runs/{id}/apply":   c.signedIn(c.apply),

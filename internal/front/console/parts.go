@@ -2,81 +2,96 @@ package console
 
 import (
 	"html/template"
-	"mime"
-	"net/http"
-	"regexp"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/cordon/cordon/internal/base/text"
-	"github.com/cordon/cordon/internal/core/run"
-	"github.com/cordon/cordon/internal/tool"
+	"github.com/cordon/cordon/internal/front/layout"
 )
 
 const (
-	// fileStart is enough of a file to tell what it is.
-	fileStart = 2 << 10
+	// partRows is how many rows a page holds, and how many ticks fit in maxOpenFormBytes.
+	partRows = 400
 
-	// maxPartsText is shared by a body's parts. Spelling out hidden characters can make it 30 times as large.
-	maxPartsText = 48 << 10
+	// maxKinds is how many kinds of request an overview names.
+	maxKinds = 20
 )
 
-// partView is a field or a file of a multipart body.
-type partView struct {
-	run.PartRecord
+// parts is the way through a list that is too long for one page.
+type parts struct {
+	Number, First, Last, Total int
+	Links                      []partLink
+}
+
+type partLink struct {
 	Number int
-	HTML   template.HTML
+	URL    string
 }
 
-// viewParts also reports whether a field has hidden characters. A file's are
-// marked without a warning, since many files end their lines in one.
-func viewParts(parts []tool.Part) (views []partView, hidden bool) {
-	for i, p := range parts {
-		limit := maxPartsText / len(parts)
-		if p.Filename != "" {
-			limit = min(limit, fileStart)
+// partOf returns the part of list that a visit asks for.
+func partOf[T any](v *visit, list []T, size int) ([]T, parts) {
+	count := max((len(list)+size-1)/size, 1)
+	p := parts{Number: min(max(v.part(), 1), count), Total: len(list)}
+	p.First, p.Last = (p.Number-1)*size+1, min(p.Number*size, len(list))
+	for n := 1; n <= count && count > 1; n++ {
+		query := url.Values{"part": {strconv.Itoa(n)}}
+		for _, name := range callFilters {
+			if value := v.URL.Query().Get(name); value != "" && len(value) < 32 {
+				query.Set(name, value)
+			}
+		}
+		p.Links = append(p.Links, partLink{n, "?" + query.Encode()})
+	}
+	return list[p.First-1 : p.Last], p
+}
+
+// overview says what all the parts hold, so that an odd request cannot hide in a late one.
+type overview struct {
+	parts
+	Kinds       []kindView
+	MoreKinds   int
+	HiddenParts []int
+	Open        bool
+	Typed       string
+	Rows        template.HTML
+}
+
+type kindView struct {
+	layout.Group
+	FirstID string
+	Part    int
+}
+
+// rowsHTML draws calls with a box for each. Too many for that are drawn in parts, with
+// one field for the ids to leave out, since ticks would be lost between pages.
+func (v *visit) rowsHTML(runID string, rows []callRow) (_ template.HTML, err error) {
+	if len(rows) <= partRows {
+		v.tick(rows)
+		return drawRows(runID, rows)
+	}
+	view, calls := overview{Typed: v.PostForm.Get("leave_out")}, make([]layout.Call, len(rows))
+	for i, row := range rows {
+		calls[i], view.Open, rows[i].Tickable = row.Call, view.Open || row.Tickable, false
+	}
+	for _, g := range layout.Groups(runID, calls, layout.Room{Columns: 12, ColumnWidth: 40, Common: 20, CommonWidth: 40}) {
+		if len(view.Kinds) < maxKinds {
+			view.Kinds = append(view.Kinds, kindView{g, g.Rows[0].ID, g.Rows[0].Index/partRows + 1})
 		} else {
-			hidden = hidden || strings.ContainsFunc(string(p.Data), text.Hidden)
+			view.MoreKinds++
 		}
-		shown := run.ShowPart(p, limit)
-		views = append(views, partView{shown, i + 1, show(shown.Start)})
-	}
-	return views, hidden
-}
-
-// wantsDownload reports whether a visit to a request's page asks for bytes in
-// its place. So whoever may see the page may download, and nobody else.
-func (v *visit) wantsDownload() bool {
-	return v.Method != http.MethodPost && v.URL.Query().Has("download")
-}
-
-var unsafeInFilename = regexp.MustCompile(`^[.-]|[^\pL\pN ._()+-]`)
-
-// download sends a request's body, or one part of it. The model chose the bytes,
-// so they never go under a type that a browser would open.
-func (v *visit) download(call string, req *run.RequestRecord) error {
-	if req == nil {
-		return refusal(http.StatusGone, "This link has expired. Sign in and open the run to download from its request.")
-	}
-	data, err := req.WholeBody()
-	if err != nil {
-		return err
-	}
-	name := call + "-body"
-	if which := v.URL.Query().Get("download"); which != "body" {
-		parts, _ := tool.ParseMultipart(req.Headers["Content-Type"], data) // any other body has none
-		n, _ := strconv.Atoi(which)
-		if n < 1 || n > len(parts) {
-			return refusal(http.StatusNotFound, "The request has no such part. Its page has a link to each.")
-		}
-		if data, name = parts[n-1].Data, parts[n-1].Filename; name == "" {
-			name = call + "-part-" + strconv.Itoa(n) + ".txt"
+		for _, row := range g.Rows {
+			if row.Hidden {
+				view.HiddenParts = append(view.HiddenParts, row.Index/partRows+1)
+			}
 		}
 	}
-	h := v.w.Header()
-	h.Set("Content-Type", "application/octet-stream")
-	h.Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": unsafeInFilename.ReplaceAllString(name, "_")}))
-	h.Set("Content-Length", strconv.Itoa(len(data)))
-	_, _ = v.w.Write(data) // the reader has gone
-	return nil
+	view.HiddenParts = slices.Compact(slices.Sorted(slices.Values(view.HiddenParts)))
+	rows, view.parts = partOf(v, rows, partRows)
+	if view.Rows, err = drawRows(runID, rows); err != nil {
+		return "", err
+	}
+	var b strings.Builder
+	err = templates().ExecuteTemplate(&b, "overview", view)
+	return template.HTML(b.String()), err // a template's output
 }

@@ -34,12 +34,11 @@ func (c *console) planPage(v *visit, problem error) error {
 		return err
 	}
 	rows, _ := plannedRows(record)
-	v.tick(rows)
-	data := map[string]any{"Run": record, "Problem": sentence(problem), "Writes": len(rows)}
+	data := map[string]any{"Run": record, "Problem": sentence(problem), "Writes": len(rows), "InParts": len(rows) > partRows}
 	if only, err := viewRequest(rows[0].ID, rows[0].Request, 1); err == nil && len(rows) == 1 {
 		only.Page = rows[0].Link
 		data["Only"] = only
-	} else if data["Rows"], err = rowsHTML(record.ID, rows); err != nil {
+	} else if data["Rows"], err = v.rowsHTML(record.ID, rows); err != nil {
 		return err
 	}
 	return c.render(v, statusOf(problem), page{Template: "plan", Title: "Apply the plan of " + record.Agent, Tab: runsTab.Name, Data: data})

@@ -35,8 +35,8 @@ type rowView struct {
 	Whole           bool // Exact is
 }
 
-// rowsHTML draws calls with as much of each as a page can hold.
-func rowsHTML(runID string, rows []callRow) (template.HTML, error) {
+// drawRows draws calls with as much of each as a page can hold.
+func drawRows(runID string, rows []callRow) (template.HTML, error) {
 	calls := make([]layout.Call, len(rows))
 	for i, row := range rows {
 		calls[i] = row.Call
@@ -96,6 +96,7 @@ func exactRequest(req *run.RequestRecord, limit int) (shown template.HTML, whole
 //
 // A browser says nothing of an unticked box. So the page's form lists its "rows",
 // and then only a call that is named in "send" may go. A script names "except".
+// A list in parts has no boxes, and its "leave_out" is what the visitor typed.
 type choice url.Values
 
 func (c choice) list(name string) (ids []string) {
@@ -110,7 +111,7 @@ func (c choice) list(name string) (ids []string) {
 // except returns the calls to leave out, given those that could be sent now. An
 // id that names no call stays in, for the service to refuse.
 func (c choice) except(open []string) []string {
-	except := c.list("except")
+	except := append(c.list("except"), strings.Fields(strings.ToLower(strings.Join(c.list("leave_out"), " ")))...)
 	if c["rows"] != nil || c["send"] != nil {
 		send := c.list("send")
 		except = append(except, slices.DeleteFunc(append(c.list("rows"), open...), func(id string) bool { return slices.Contains(send, id) })...)

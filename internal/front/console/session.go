@@ -18,8 +18,8 @@ const (
 	cookieLife = 12 * time.Hour
 )
 
-// consolePath is where a sign-in may lead.
-var consolePath = regexp.MustCompile(`^/console(/[\w-]+)*(\?[\w=&%+-]*)?$`)
+// consolePath is where a sign-in may lead. The only dot is that of a call such as t2c1.17.
+var consolePath = regexp.MustCompile(`^/console(/[\w-]+(\.\d+)?)*(\?[\w=&%+-]*)?$`)
 
 type signInView struct{ Next, Problem string }
 
