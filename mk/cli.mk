@@ -1,6 +1,6 @@
 .PHONY: demo dist test-install test-dist
 
-demo: ## Run examples/refunds through a pause and an approval
+demo: ## Run examples/refunds: one program, 400 charges and one approval
 	@echo "Building Cordon. The first time takes a few minutes."
 	@go build -o bin/ ./cmd/cordon
 	@go build -o .cache/demo/payments ./examples/refunds/server

@@ -80,7 +80,7 @@ func (c *checkout) startServer(example string) {
 func TestExamplesWorkAsTheirREADMEsSay(t *testing.T) {
 	t.Parallel()
 	for name, want := range map[string]struct{ statuses, approved string }{
-		"refunds":   {"succeeded succeeded succeeded succeeded", "refunded 18000 cents of ch_5"},
+		"refunds":   {"succeeded" + strings.Repeat(" succeeded", 8+9), "refunded 18000 cents of ch_5"},
 		"report":    {"succeeded succeeded succeeded", "the totals are right to the cent"},
 		"connector": {"succeeded succeeded invalid invalid denied succeeded", `/refunds": 201`},
 		"triage":    {"succeeded invalid denied succeeded succeeded succeeded succeeded", "Which browser"},
@@ -143,7 +143,10 @@ func TestDemo(t *testing.T) {
 		}
 	}
 	const demo = "sh examples/refunds/demo.sh cordon payments"
-	check(c.shell(0, demo), "a script plays its turns")
+	scripted := c.shell(0, demo)
+	if check(scripted, "a script plays its turns", `{"charges":400,"refunded":9}`); strings.Count(scripted, "Approval needed") != 1 {
+		t.Errorf("it did not ask once:\n%s", scripted)
+	}
 
 	refund := provider.ToolUse{ID: "call_1", Name: "payments", Arguments: `{"method": "POST", "url": "/refunds", "body": {"charge": "ch_5", "amount": 18000}}`}
 	model := providertest.Start(t, agent.OpenAI, providertest.Reply{Calls: []provider.ToolUse{refund}}, providertest.Reply{Text: "The mock's answer."})

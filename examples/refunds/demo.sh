@@ -16,7 +16,7 @@ until url=$(grep /v1 "$work/url"); do
 	sleep 0.1
 done
 address=${url#http://} && address=${address%/v1}
-say "A payments API with two duplicate charges is at $url."
+say "A payments API with 400 charges, 9 of them duplicates, is at $url."
 
 if [ -n "${DEMO_MODEL:-}" ]; then
 	model=$DEMO_MODEL
@@ -48,7 +48,7 @@ while [ "$status" = 3 ]; do
 		status=0
 		break
 	fi
-	approval=$("$cordon" approvals | grep -oE '^(apr|bat)_[0-9a-z_]*' | tail -n 1)
+	approval=$("$cordon" approvals | grep -oE '^(apr|bat)_[0-9a-z_.]*' | tail -n 1)
 	say "There is no terminal to ask on, so the demo approves: cordon approve $approval"
 	status=0
 	"$cordon" approve "$approval" --reason "The demo" || status=$?

@@ -1,17 +1,20 @@
-# Plays a model that reads the charges, finds the duplicates with code, and refunds them.
-- calls:
-    - {tool: payments, arguments: {method: GET, url: /charges}}
+# Plays a model that writes one program, which reads every charge and refunds the duplicates.
 - calls:
     - tool: code_execution
       arguments:
         language: javascript
-        artifacts: [t1c1]
         code: |
-          const { charges } = JSON.parse(artifacts.t1c1);
-          Object.values(Object.groupBy(charges, (c) => c.order))
+          const charges = [];
+          for (let page = 1, more = true; more; page++) {
+            const { body } = await tools.payments({ method: "GET", url: "/charges", query: { page } });
+            charges.push(...body.charges);
+            more = body.has_more;
+          }
+          const duplicates = Object.values(Object.groupBy(charges, (c) => c.order))
             .flatMap((same) => same.slice(1))
-            .map((c) => ({ charge: c.id, amount: c.amount }));
-- calls:
-    - {tool: payments, arguments: {method: POST, url: /refunds, body: {charge: ch_2, amount: 1200}}}
-    - {tool: payments, arguments: {method: POST, url: /refunds, body: {charge: ch_5, amount: 18000}}}
-- answer: Orders 1001 and 1003 were each charged twice. I asked to refund ch_2 ($12.00) and ch_5 ($180.00).
+            .filter((c) => !c.refunded);
+          // Started together, so a person is asked once.
+          const refunds = await Promise.allSettled(duplicates.map((c) =>
+            tools.payments({ method: "POST", url: "/refunds", body: { charge: c.id, amount: c.amount } })));
+          ({ charges: charges.length, refunded: refunds.filter((r) => r.status === "fulfilled").length });
+- answer: I read all the charges, and asked to refund the later one of each order that was charged twice.

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -10,11 +11,15 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 )
 
-const apiKey = "example-payments-key"
+const (
+	apiKey   = "example-payments-key"
+	pageSize = 50
+)
 
 type charge struct {
 	ID       string `json:"id"`
@@ -45,7 +50,7 @@ func (p *payments) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Header.Get("Authorization") != "Bearer "+apiKey:
 		status, body = http.StatusUnauthorized, problem("wrong API key")
 	case route == "GET /v1/charges":
-		status, body = http.StatusOK, map[string]any{"charges": p.charges}
+		status, body = p.page(r.URL.Query().Get("page"))
 	case route == "POST /v1/refunds":
 		status, body = p.refund(r)
 	}
@@ -53,6 +58,15 @@ func (p *payments) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the client has gone
+}
+
+func (p *payments) page(number string) (int, any) {
+	pages := slices.Collect(slices.Chunk(p.charges, pageSize))
+	n, err := strconv.Atoi(cmp.Or(number, "1"))
+	if err != nil || n < 1 || n > len(pages) {
+		return http.StatusBadRequest, problem(fmt.Sprintf("page must be from 1 to %d", len(pages)))
+	}
+	return http.StatusOK, map[string]any{"charges": pages[n-1], "has_more": n < len(pages)}
 }
 
 func (p *payments) refund(r *http.Request) (int, any) {
@@ -81,6 +95,7 @@ func problem(message string) any { return map[string]string{"error": message} }
 
 func main() {
 	address := flag.String("listen", "127.0.0.1:8781", "address to listen on")
+	count := flag.Int("charges", 400, "how many charges there are, from 5")
 	flag.Parse()
 
 	p := &payments{charges: []charge{
@@ -90,6 +105,14 @@ func main() {
 		{ID: "ch_4", Customer: "cus_3", Order: "1003", Amount: 18000},
 		{ID: "ch_5", Customer: "cus_3", Order: "1003", Amount: 18000},
 	}}
+	for n := len(p.charges) + 1; n <= *count; n++ {
+		c := charge{Customer: fmt.Sprint("cus_", n%97), Order: strconv.Itoa(1000 + n), Amount: 500 + n*7919%390*50}
+		if n%57 == 0 {
+			c = p.charges[n-2] // charged twice
+		}
+		c.ID = fmt.Sprint("ch_", n)
+		p.charges = append(p.charges, c)
+	}
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", *address)
 	if err != nil {
 		log.Fatal(err)
