@@ -38,7 +38,8 @@ type callList struct {
 	held    []run.CallRecord
 }
 
-func kindOf(c run.CallRecord) string { return string(c.Status) + " " + c.Tool }
+// kindOf keeps writes apart, so that they are not counted among a program's many reads.
+func kindOf(c run.CallRecord) string { return fmt.Sprint(c.Status, " ", c.Effect, " ", c.Tool) }
 
 func (l *callList) add(r *run.Record, c run.CallRecord) {
 	if c.Turn != l.turn || c.Parent != l.parent {
