@@ -7,5 +7,5 @@ screenshots: ## Picture every page in .cache/screenshots, and remake docs/images
 	mkdir -p .cache/screenshots docs/images
 	go test -tags browser -count=1 ./test/browser -run TestEveryPageReadsWell -screenshots "$(CURDIR)/.cache/screenshots"
 	cp .cache/screenshots/approval-desktop.png docs/images/approval.png
-	cp .cache/screenshots/batch-desktop.png docs/images/batch.png
-	cp .cache/screenshots/run-desktop.png docs/images/run.png
+	cp .cache/screenshots/round-desktop.png docs/images/batch.png
+	cp .cache/screenshots/run-program-desktop.png docs/images/run.png

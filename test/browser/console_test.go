@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"path"
+	"strconv"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -29,6 +30,12 @@ func newPayments(t *testing.T) *site {
 			_, _ = io.WriteString(w, body)
 		})
 	}
+	s.HandleFunc("GET /v1/payments", func(w http.ResponseWriter, r *http.Request) {
+		page, _ := strconv.Atoi(r.FormValue("page"))
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"has_more": %t, "data": [{"id": "ch_%[2]d06", "order": %[2]d, "amount": %[3]d}, {"id": "ch_%[2]d07", "order": %[2]d, "amount": %[3]d}]}`,
+			page < 6, 20+page, 1400*page)
+	})
 	return s
 }
 

@@ -57,6 +57,16 @@ func TestEveryPageReadsWell(t *testing.T) {
 	s.pushTriage(6, "")
 	short := s.start("triage", triage+"}", run.Paused)
 
+	s.pushProgram(1)
+	single := s.start("labels", triage+"}", run.Paused)
+	s.pushProgram(450)
+	round := s.start("labels", triage+"}", run.Paused)
+	s.push("duplicates")
+	duplicates := `{"prompt": "Refund the duplicate charges."}`
+	asked, program := s.start("duplicates", duplicates, run.Paused), s.start("duplicates", duplicates, run.Paused)
+	s.call(http.MethodPost, "/v1/approvals/"+program.Batch.ID, `{"decision": "approve", "except": ["t1c1.11"], "reason": "That customer ordered twice."}`)
+	s.await(program.ID, run.Succeeded)
+
 	runs := s.url + "/console/runs/"
 	for name, url := range map[string]string{
 		"inbox": s.url + "/console/approvals", "runs": s.url + "/console/runs", "start": s.url + "/console/new",
@@ -65,6 +75,8 @@ func TestEveryPageReadsWell(t *testing.T) {
 		"approval": waiting(paused).URL, "approval-awkward": awkward.Calls[3].Approval.URL,
 		"batch": short.Batch.URL, "batch-long": batch.Batch.URL, "batch-decided": decided.Batch.URL, "batch-awkward": awkward.Batch.URL,
 		"run-batch": runs + batch.ID, "run-long": runs + decided.ID, "plan-long": runs + longPlan.ID + "/apply",
+		"round": asked.Batch.URL, "round-of-one": single.Batch.URL, "round-long": round.Batch.URL + "?part=2",
+		"run-program": runs + program.ID, "calls": runs + program.ID + "/calls?parent=t1c1&status=rejected",
 		"approved": s.url + "/console/approvals/" + waiting(finished).ID,
 		"rejected": s.url + "/console/approvals/" + waiting(rejected).ID,
 	} {
