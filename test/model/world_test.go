@@ -64,11 +64,11 @@ func startModel(t *testing.T) string {
 
 func startExample(t *testing.T, example string) string {
 	address := freeAddress(t)
-	args := []string{"-listen", address}
+	args := []string{filepath.Join(setting(t, "EXAMPLE_SERVERS"), example), "-listen", address}
 	if example == "refunds" {
 		args = append(args, "-charges", "5") // a page of 50 would fill a small model's context
 	}
-	start(t, "http://"+address+"/", filepath.Join(setting(t, "EXAMPLE_SERVERS"), example), args...)
+	start(t, "http://"+address+"/", args...)
 	return address
 }
 
