@@ -3,6 +3,7 @@
 package browser
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"testing"
@@ -44,7 +45,12 @@ func (t tab) wantSmallPage() {
 }
 
 func TestTheLargestRoundIsDecidedByItsLink(t *testing.T) {
-	s := serve(t, newPayments(t))
+	// Sending them all would only take time, so the first is held until the run is cancelled.
+	tracker := newPayments(t)
+	held, release := context.WithCancel(t.Context())
+	defer release()
+	tracker.HandleFunc("POST /v1/issues/{n}/labels", func(http.ResponseWriter, *http.Request) { <-held.Done() })
+	s := serve(t, tracker)
 	s.pushProgram(4998)
 	paused := s.start("labels", `{"prompt": "Label them."}`, run.Paused)
 
@@ -64,7 +70,8 @@ func TestTheLargestRoundIsDecidedByItsLink(t *testing.T) {
 	get(person, chromedp.Evaluate[string](`document.querySelector("#leave-out").value = "t1c1.3, t1c1.4999"`))
 	person.click("#approve")
 	person.sees("#outcome", "Rejected: 2")
-	s.call(http.MethodPost, "/v1/runs/"+paused.ID+"/cancel", "") // sending them all would only take time
+	s.call(http.MethodPost, "/v1/runs/"+paused.ID+"/cancel", "")
+	release()
 	for _, c := range s.await(paused.ID, run.Cancelled).Calls[2:] {
 		if leftOut := c.ID == "t1c1.3" || c.ID == "t1c1.4999"; c.Approval.Decision == "" || leftOut != (c.Approval.Decision == run.Reject) {
 			t.Fatalf("%s was decided %q", c.ID, c.Approval.Decision)
