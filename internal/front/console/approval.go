@@ -135,9 +135,6 @@ func (c *console) approvalPage(v *visit, a *service.Approval, problem error) err
 		Template: "approval", Title: "Approve a request from " + a.Agent, Tab: approvalsTab.Name, Data: view,
 		Every: whileWaiting, Version: fmt.Sprintf("%s-%t", a.Status, a.Cancelled),
 	}
-	if a.Program != nil {
-		p.Template = "approval-with-program"
-	}
 	if view.Outcome != nil {
 		p.Title, p.Every = view.Outcome.Title+": "+a.Agent, 0
 	}
