@@ -363,3 +363,31 @@ func TestALateOutcomeIsStoredWithItsOwnTurn(t *testing.T) {
 		t.Errorf("the calls are %s", run.JSON(calls))
 	}
 }
+
+func TestCancelOvertakesASenderThatNeverRests(t *testing.T) {
+	b := newBench(t)
+	sender := b.fresh()
+	b.change(sender, addWrites(100))
+	b.change(sender, approveAllBut())
+	b.sendNext(sender, run.CallSucceeded)
+	// The sender gets in before the commit of anyone who has read the calls.
+	var interrupt func([]store.Item) []store.Item
+	interrupt = func(items []store.Item) []store.Item {
+		b.spy.query = nil
+		b.change(sender, func(s *run.State) {
+			if c := s.Next(); c != nil && s.Claim(c, run.Bid{Attempt: "a", Digest: c.Digest()}) == run.Granted {
+				s.Report(c, "a", "", run.Receipt{Status: run.CallSucceeded})
+			}
+		})
+		b.spy.query = interrupt
+		return items
+	}
+	b.spy.query = interrupt
+	b.check(b.Cancel(t.Context(), b.id, "admin", ""))
+	b.spy.query = nil
+	s, err := b.State(t.Context(), b.id, 0)
+	b.check(err)
+	if w := s.Run.Writes; w[run.CallSucceeded] != 1 || w[run.CallSkipped] != 99 {
+		t.Errorf("the writes ended %v", w)
+	}
+}

@@ -60,6 +60,28 @@ func (l *Ledger) Update(ctx context.Context, id string, change func(*run.State) 
 	return h.state.Run, nil
 }
 
+// Cancel stops a run. One that is sending a large batch changes faster than its calls
+// can be read, so its head is marked first: that is quick, and no claim is granted after it.
+func (l *Ledger) Cancel(ctx context.Context, id, by, key string) error {
+	cancel := func(s *run.State) error {
+		s.Cancel(by, key)
+		return nil
+	}
+	for try := 1; try <= 10*maxConflicts; try++ {
+		r, err := l.Run(ctx, id)
+		if err == nil && r.Status == run.Running {
+			_, err = l.transact(ctx, &run.State{Run: r, Now: l.Now()}, cancel)
+		}
+		if err == nil {
+			break
+		} else if !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+	_, err := l.Update(ctx, id, cancel)
+	return err
+}
+
 // Look shows the state as it was last read or changed. Others may have changed it since.
 func (h *Handle) Look(ctx context.Context, look func(*run.State)) error {
 	h.mu.Lock()
@@ -108,6 +130,7 @@ func (h *Handle) Update(ctx context.Context, change func(*run.State) error) erro
 // transact reports whether it got as far as a commit.
 func (l *Ledger) transact(ctx context.Context, s *run.State, change func(*run.State) error) (bool, error) {
 	head, rows := encode(s.Run), indexRows(s)
+	s.SkipIfCancelled()
 	if err := change(s); err != nil {
 		return false, err
 	}

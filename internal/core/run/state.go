@@ -184,8 +184,15 @@ func (s *State) Cancel(by, key string) {
 	}
 	s.Run.CancelledBy = by
 	s.emit(Event{Type: EventCancelRequested, By: by, Key: key})
-	for _, c := range s.Rest() {
-		s.Refuse(c, CallSkipped, "Not run: the run was cancelled.")
+	s.SkipIfCancelled()
+}
+
+// SkipIfCancelled completes a cancel that was made on the head alone.
+func (s *State) SkipIfCancelled() {
+	if s.Run.CancelledBy != "" {
+		for _, c := range s.Rest() {
+			s.Refuse(c, CallSkipped, "Not run: the run was cancelled.")
+		}
 	}
 }
 

@@ -103,11 +103,7 @@ func (s *Service) Cancel(ctx context.Context, caller Caller, id string) (*run.Re
 	if _, err := s.head(ctx, caller, RoleRun, id); err != nil {
 		return nil, err
 	}
-	_, err := s.Ledger.Update(ctx, id, func(state *run.State) error {
-		state.Cancel(caller.Name, caller.KeyID)
-		return nil
-	})
-	if err != nil {
+	if err := s.Ledger.Cancel(ctx, id, caller.Name, caller.KeyID); err != nil {
 		return nil, err
 	}
 	s.wake(ctx, id)
