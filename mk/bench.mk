@@ -10,7 +10,7 @@ $(LANGGRAPH)/installed: bench/loop/requirements.txt
 $(MONTY)/installed: bench/requirements.txt
 $(LANGGRAPH)/installed $(MONTY)/installed:
 	python3 -m venv --clear $(@D)
-	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $^
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check --requirement $^
 	touch $@
 
 # One recipe, so that make -j cannot time the two at once.

@@ -14,7 +14,7 @@ $(LINT_TOOLS)/$(GOLANGCI_VERSION)/golangci-lint:
 
 $(PYTHON_LINTERS)/installed: .ci/requirements.txt
 	python3 -m venv $(LINT_TOOLS)/python
-	$(PYTHON_LINTERS)/pip install --quiet --disable-pip-version-check --requirement $<
+	$(PYTHON_LINTERS)/python -m pip install --quiet --disable-pip-version-check --requirement $<
 	touch $@
 
 lint: $(GOLANGCI_LINT) $(PYTHON_LINTERS)/installed ## Run gofmt, go vet, golangci-lint, ruff, mypy and shellcheck (Python 3, shellcheck)

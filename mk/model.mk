@@ -10,7 +10,7 @@ $(MODEL_TOOLS)/llama/bin/llama-server:
 
 $(MODEL_WEIGHTS):
 	python3 -m venv $(MODEL_TOOLS)/python
-	$(MODEL_TOOLS)/python/bin/pip install --quiet --disable-pip-version-check --requirement test/model/requirements.txt
+	$(MODEL_TOOLS)/python/bin/python -m pip install --quiet --disable-pip-version-check --requirement test/model/requirements.txt
 	HF_HUB_DISABLE_TELEMETRY=1 $(MODEL_TOOLS)/python/bin/python test/model/fetch.py $@
 
 test-model: build $(LLAMA_SERVER) $(MODEL_WEIGHTS) ## Run the example agents on a small real model (Python 3, micromamba; downloads 3.4 GB)
