@@ -81,7 +81,7 @@ func (s *sender) job(ctx context.Context, c *run.Call) (job code.Job, problem st
 	for _, id := range args.Artifacts {
 		artifact, problem, err := s.Ledger.Artifact(ctx, s.head.ID, id)
 		if problem != nil {
-			return job, "Not run: " + problem.Error() + ". Correct artifacts, or leave it out.", nil
+			return job, "Not run: " + problem.Error() + ". Correct artifacts, or leave it out.", nil //nolint:nilerr // the problem is the call's
 		} else if err != nil {
 			return job, "", err
 		}

@@ -202,7 +202,8 @@ func jsonFields(fields []Field, path string, value []byte) ([]Field, bool) {
 	}
 	decoder, seen := json.NewDecoder(bytes.NewReader(value)), map[json.Token]bool{}
 	_, _ = decoder.Token() // the JSON is valid, here and below
-	for i, ok := 0, true; decoder.More(); i++ {
+	var ok bool
+	for i := 0; decoder.More(); i++ {
 		step := fmt.Sprintf("[%d]", i)
 		if from := decoder.InputOffset(); object {
 			key, _ := decoder.Token()
