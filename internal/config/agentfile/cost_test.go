@@ -2,12 +2,11 @@ package agentfile
 
 import (
 	"fmt"
-	"os/exec"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cordon/cordon/test/norace"
 )
 
 // numbered repeats a format, whose argument counts from 0.
@@ -58,14 +57,10 @@ func costlyFiles() []costlyFile {
 // A server reads several files at once. What one allocates in all is an upper
 // bound on what it holds.
 func TestReadingTakesBoundedMemory(t *testing.T) {
-	const bound = 160 << 20
-	if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		// It empties every sync.Pool, so that far more is allocated.
-		if output, err := exec.Command("go", "test", "-race=false", "-run=^"+t.Name()+"$", ".").CombinedOutput(); err != nil {
-			t.Errorf("%v\n%s", err, output)
-		}
+	if norace.Delegated(t) {
 		return
 	}
+	const bound = 160 << 20
 	for _, tt := range costlyFiles() {
 		t.Run(tt.name, func(t *testing.T) {
 			file := []byte(tt.file)

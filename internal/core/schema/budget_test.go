@@ -10,6 +10,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"pgregory.net/rapid"
+
+	"github.com/cordon/cordon/test/norace"
 )
 
 func listOf(n int, item func(i int) string) string {
@@ -28,6 +30,9 @@ func emptyLists(i int) string {
 }
 
 func TestWorkIsCounted(t *testing.T) {
+	if norace.Delegated(t) {
+		return
+	}
 	const tooLong = "too long"
 	often := func(n int, schema string) string {
 		return `{"$defs":{"a":` + schema + `},"allOf":` + repeat(n, `{"$ref":"#/$defs/a"}`) + `}`

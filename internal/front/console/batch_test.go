@@ -11,6 +11,7 @@ import (
 
 	"github.com/cordon/cordon/internal/core/run"
 	"github.com/cordon/cordon/internal/front/service"
+	"github.com/cordon/cordon/test/norace"
 )
 
 func refunds(n int) (arguments []string) {
@@ -129,6 +130,9 @@ func TestTheConsoleHasOneEntryForABatch(t *testing.T) {
 }
 
 func TestTheLargestBatchFitsAPage(t *testing.T) {
+	if norace.Delegated(t) {
+		return
+	}
 	for name, body := range map[string]func(int) any{
 		"hidden text": func(i int) any { return fmt.Sprint(i, strings.Repeat("\x01", 2500)) },
 		"unlike fields": func(i int) any {
